@@ -1,0 +1,1 @@
+"""Apache Kudu tables as checked, partitioned Dagster assets on HDFS."""
