@@ -1,0 +1,139 @@
+"""HDFS's NameNodes and DataNode."""
+
+import json
+import shutil
+from pathlib import Path
+
+from hdfs_assets.errors import ConfigError
+from hdfs_assets.jars import resolve
+from hdfs_assets.sandbox import hdfs_settings
+from hdfs_assets.sandbox.folder import Folder
+from hdfs_assets.sandbox.hadoop import HADOOP, QUICK_START, Settings, java, status
+from hdfs_assets.sandbox.kdc import Kdc
+from hdfs_assets.sandbox.process import run
+from hdfs_assets.sandbox.server import Server
+
+_NAMENODE = "org.apache.hadoop.hdfs.server.namenode.NameNode"
+_DATANODE = "org.apache.hadoop.hdfs.server.datanode.DataNode"
+_SHELL = "org.apache.hadoop.fs.FsShell"
+_HA_ADMIN = "org.apache.hadoop.hdfs.tools.DFSHAAdmin"
+_ZONE_KEY = "sandbox"
+
+
+class Hdfs:
+    """An HDFS with one DataNode, and one NameNode or two.
+
+    Example:
+        box.hdfs.run("org.apache.hadoop.hdfs.tools.DFSAdmin", "-safemode", "enter")
+        box.hdfs.namenodes[0].freeze()
+    """
+
+    def __init__(
+        self, folder: Folder, ha: bool, settings: Settings, kdc: Kdc | None, kms_uri: str | None
+    ) -> None:
+        jars = resolve(*HADOOP)
+        self._home = home = folder.home("hdfs")
+        self._kdc, self._kms_uri, self._ha = kdc, kms_uri, ha
+        self._is_new = not (home / "namenode-0" / "name").exists()
+        namenode_ports = [
+            [folder.port(f"namenode-{i}-{use}") for use in ("rpc", "web")] for i in range(1 + ha)
+        ]
+        datanode_ports = [folder.port(f"datanode-{use}") for use in ("data", "web", "ipc")]
+        shared = hdfs_settings.for_clients(namenode_ports, kdc, kms_uri)
+        private = hdfs_settings.for_servers(datanode_ports, ha, kdc)
+        self.url = str(shared["fs.defaultFS"])
+        self.web_port = namenode_ports[0][1]
+        self.conf_dir = home / "conf"
+        hdfs_settings.write_conf(self.conf_dir, {**shared, **settings})
+        hdfs_settings.write_conf(home / "server-conf", {**shared, **private, **settings})
+
+        self._env = kdc.service_env("hdfs") if kdc else {}
+        self._tool = java([self.conf_dir, *jars], home, kdc)
+        server = java([home / "server-conf", *jars], home, kdc)
+        self.namenodes = [
+            Server(
+                f"NameNode {i}",
+                home / f"namenode-{i}",
+                ports,
+                [*server, QUICK_START, _NAMENODE, *([f"-Ddfs.ha.namenode.id=nn{i}"] if ha else [])],
+                self._env,
+                self._namenode_is_ready,
+            )
+            for i, ports in enumerate(namenode_ports)
+        ]
+        self.datanodes = [
+            Server(
+                "DataNode",
+                home / "datanode",
+                datanode_ports,
+                [*server, _DATANODE],
+                self._env,
+                self._datanode_is_ready,
+            )
+        ]
+        self.servers = [*self.namenodes, *self.datanodes]
+
+    def run(self, java_class: str, *args: str | int | Path) -> str:
+        """Run one of Hadoop's tools as the superuser, and return its standard output."""
+        quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
+        command = [*self._tool, QUICK_START, quiet, java_class, *map(str, args)]
+        return run(java_class.rpartition(".")[2], command, self._env)
+
+    def activate(self, index: int) -> None:
+        """Make this NameNode the active one, and the other, if it is running, the standby."""
+        if not self._ha or index not in (0, 1):
+            raise ConfigError(f"activate({index}) needs Sandbox(ha=True), and NameNode 0 or 1.")
+        if self.namenodes[1 - index].running:
+            self.run(_HA_ADMIN, "-transitionToStandby", f"nn{1 - index}")
+        self._transition_to_active(index)
+
+    def create_zone(self, path: str) -> None:
+        """Make a new or empty folder an encryption zone that the client user owns."""
+        if not self._kms_uri:
+            raise ConfigError(f"create_zone({path!r}) needs Sandbox(kms=True).")
+        self.run(_SHELL, "-mkdir", "-p", path)
+        admin = "org.apache.hadoop.hdfs.tools.CryptoAdmin"
+        self.run(admin, "-createZone", "-keyName", _ZONE_KEY, "-path", path)
+        self._give_to_user(path)
+
+    def launch(self) -> None:
+        """Format the file system if it is new, and start the servers without waiting."""
+        self.datanodes[0].launch()
+        if self._is_new:
+            first, *others = self.namenodes
+            first.home.mkdir(exist_ok=True)
+            run("NameNode -format", [*first.command, "-format", "-force"], self._env, first.home)
+            for other in others:
+                shutil.copytree(first.home / "name", other.home / "name")
+        for namenode in self.namenodes:
+            namenode.launch()
+
+    def finish_start(self) -> None:
+        """Once the servers are ready, do what is left before a client can write."""
+        if self._ha:
+            self._transition_to_active(0)
+        if self._is_new:
+            self._give_to_user("/")
+            if self._kms_uri:
+                self.run("org.apache.hadoop.crypto.key.KeyShell", "create", _ZONE_KEY)
+
+    def _transition_to_active(self, index: int) -> None:
+        # Without --forceactive the tool gives up when it can't reach the other NameNode.
+        self.run(_HA_ADMIN, "-transitionToActive", "--forceactive", f"nn{index}")
+
+    def _give_to_user(self, path: str) -> None:
+        if self._kdc:
+            self.run(_SHELL, "-chown", self._kdc.user, path)
+
+    def _namenode_is_ready(self, namenode: Server) -> bool:
+        state = status(namenode.ports[1], "NameNode")
+        if not self.datanodes[0].running:
+            return bool(state)  # It can't leave safe mode until the caller starts the DataNode.
+        return state.get("Safemode") == "" and bool(state.get("Total"))
+
+    def _datanode_is_ready(self, datanode: Server) -> bool:
+        state = status(datanode.ports[1], "DataNode")
+        links = json.loads(state.get("BPServiceActorInfo", "[]"))
+        joined = [link["NamenodeAddress"] for link in links if link["ActorState"] == "RUNNING"]
+        ports = {int(address.rpartition(":")[2]) for address in joined}
+        return bool(state) and all(each.port in ports for each in self.namenodes if each.running)

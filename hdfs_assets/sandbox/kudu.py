@@ -1,0 +1,114 @@
+"""Kudu's masters and tablet servers."""
+
+from collections.abc import Sequence
+
+from hdfs_assets.sandbox.folder import LOOPBACK, Folder
+from hdfs_assets.sandbox.kdc import Kdc
+from hdfs_assets.sandbox.kudu_binaries import emulator, unpack
+from hdfs_assets.sandbox.process import SandboxError, run
+from hdfs_assets.sandbox.server import Server
+
+_PROBE_MS = 3000  # The shortest timeout that the `kudu` tool accepts.
+_FLAGS = (
+    "--unlock_unsafe_flags",
+    "--unlock_experimental_flags",
+    "--never_fsync",
+    "--logtostderr",
+    "--enable_minidumps=false",
+)
+# These keep a server on loopback. Left alone, it calls four clouds' metadata addresses as it
+# starts, and other time sources call NTP servers.
+_LOOPBACK_FLAGS = (
+    "--webserver_enabled=false",
+    "--time_source=system_unsync",
+    "--cloud_aws_instance_id_url=file:///dev/null/none",
+    "--cloud_azure_instance_id_url=file:///dev/null/none",
+    "--cloud_gce_instance_id_url=file:///dev/null/none",
+    "--cloud_openstack_metadata_url=file:///dev/null/none",
+)
+
+
+class Kudu:
+    """A Kudu cluster with as many masters as tablet servers.
+
+    Example:
+        box.kudu.leader_master().kill()
+        box.kudu.run("table", "list", box.masters)
+    """
+
+    def __init__(self, folder: Folder, nodes: int, flags: Sequence[str], kdc: Kdc | None) -> None:
+        root = unpack()
+        self._bin = root / "bin"
+        self._env = {"LD_LIBRARY_PATH": str(root / "lib"), "SASL_PATH": str(root / "lib/sasl2")}
+        self._home = folder.home("kudu")
+        self._flags = list(_FLAGS)
+        if kdc:
+            self._env |= kdc.service_env("kudu")
+            self._flags += [
+                f"--keytab_file={kdc.service_keytab}",
+                f"--principal=kudu/{LOOPBACK}",
+                "--rpc_authentication=required",
+                "--rpc_encryption=required",
+                "--rpc_encrypt_loopback_connections",
+            ]
+        ports = [folder.port(f"kudu-master-{i}") for i in range(nodes)]
+        self.masters = ",".join(f"{LOOPBACK}:{port}" for port in ports)
+        master_flags = [f"--default_num_replicas={min(nodes, 3)}"]
+        if nodes > 1:
+            master_flags.append(f"--master_addresses={self.masters}")
+        # A tablet server that came up before its master tries again only at its next heartbeat.
+        tablet_flags = [f"--tserver_master_addrs={self.masters}", "--heartbeat_interval_ms=250"]
+        self.master_servers = [
+            self._server("master", i, port, master_flags) for i, port in enumerate(ports)
+        ]
+        self.tablet_servers = [
+            self._server("tserver", i, folder.port(f"kudu-tserver-{i}"), [*tablet_flags, *flags])
+            for i in range(nodes)
+        ]
+        self.servers = [*self.master_servers, *self.tablet_servers]
+
+    def run(self, *args: str) -> str:
+        """Run the `kudu` tool as Kudu's superuser, and return what it printed."""
+        command = [*emulator(), str(self._bin / "kudu"), *args]
+        return run(f"kudu {' '.join(args[:2])}", command, self._env)
+
+    def leader_master(self) -> Server:
+        """The master that leads now. During an election this waits for the winner."""
+        for _ in range(10):
+            listing = self._list("master", "rpc-addresses,role", timeout_ms=30_000)
+            for server in self.master_servers:
+                if f"{server.address},LEADER" in listing:
+                    return server
+        raise SandboxError(f"None of the Kudu masters {self.masters} leads. Start a majority.")
+
+    def _server(self, role: str, index: int, port: int, flags: Sequence[str]) -> Server:
+        home = self._home / f"{role}-{index}"
+        command = [
+            *emulator(),
+            str(self._bin / f"kudu-{role}"),
+            *self._flags,
+            f"--fs_wal_dir={home / 'data'}",
+            f"--log_dir={home}",
+            *flags,
+            # The last value of a flag wins, so the caller's flags can't undo these.
+            *_LOOPBACK_FLAGS,
+            f"--rpc_bind_addresses={LOOPBACK}:{port}",
+        ]
+        return Server(f"Kudu {role} {index}", home, [port], command, self._env, self._is_ready)
+
+    def _list(self, role: str, columns: str, timeout_ms: int) -> list[str]:
+        flags = [f"--columns={columns}", "--format=csv", f"--timeout_ms={timeout_ms}"]
+        return self.run(role, "list", self.masters, *flags).splitlines()
+
+    def _is_ready(self, server: Server) -> bool:
+        try:
+            if server in self.tablet_servers:
+                self.run("remote_replica", "check", server.address, f"--timeout_ms={_PROBE_MS}")
+            else:
+                self.run("master", "status", server.address, f"--timeout_ms={_PROBE_MS}")
+            if 2 * sum(each.running for each in self.master_servers) < len(self.master_servers):
+                return True  # No leader can be asked until the caller starts more masters.
+            known = self._list("tserver", "rpc-addresses", timeout_ms=_PROBE_MS)
+        except SandboxError:
+            return False
+        return all(each.address in known for each in self.tablet_servers if each.running)
