@@ -11,6 +11,7 @@ from hdfs_assets.sandbox.folder import open_folder
 from hdfs_assets.sandbox.hadoop import Settings
 from hdfs_assets.sandbox.hdfs import Hdfs
 from hdfs_assets.sandbox.kdc import Kdc
+from hdfs_assets.sandbox.kms import kms_server
 from hdfs_assets.sandbox.kudu import Kudu
 from hdfs_assets.sandbox.server import Server, wait_until_ready
 
@@ -58,6 +59,7 @@ class Sandbox:
         self._kudu: Kudu | None = None
         self._hdfs: Hdfs | None = None
         self._kdc: Kdc | None = None
+        self._kms: Server | None = None
         self._cleanup = ExitStack()
         self.servers: list[Server] = []
 
@@ -86,6 +88,11 @@ class Sandbox:
     def kdc(self) -> Kdc:
         """The Kerberos realm and its user."""
         return _started(self._kdc, "kerberos")
+
+    @property
+    def kms(self) -> Server:
+        """The key management server."""
+        return _started(self._kms, "kms")
 
     @property
     def masters(self) -> str:
@@ -129,8 +136,12 @@ class Sandbox:
             own(*self._kudu.servers)
             for server in self._kudu.servers:
                 server.launch()
+        if self._with_kms:
+            self._kms = kms_server(folder, self._kdc)
+            own(self._kms)
+            self._kms.launch()
         if self._with_hdfs:
-            self._hdfs = Hdfs(folder, self._ha, self._hdfs_settings, self._kdc, None)
+            self._hdfs = Hdfs(folder, self._ha, self._hdfs_settings, self._kdc, self._kms)
             own(*self._hdfs.servers)
             self._hdfs.launch()
         wait_until_ready(self.servers)

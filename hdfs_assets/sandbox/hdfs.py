@@ -29,17 +29,17 @@ class Hdfs:
     """
 
     def __init__(
-        self, folder: Folder, ha: bool, settings: Settings, kdc: Kdc | None, kms_uri: str | None
+        self, folder: Folder, ha: bool, settings: Settings, kdc: Kdc | None, kms: Server | None
     ) -> None:
         jars = resolve(*HADOOP)
         self._home = home = folder.home("hdfs")
-        self._kdc, self._kms_uri, self._ha = kdc, kms_uri, ha
+        self._kdc, self._kms, self._ha = kdc, kms, ha
         self._is_new = not (home / "namenode-0" / "name").exists()
         namenode_ports = [
             [folder.port(f"namenode-{i}-{use}") for use in ("rpc", "web")] for i in range(1 + ha)
         ]
         datanode_ports = [folder.port(f"datanode-{use}") for use in ("data", "web", "ipc")]
-        shared = hdfs_settings.for_clients(namenode_ports, kdc, kms_uri)
+        shared = hdfs_settings.for_clients(namenode_ports, kdc, kms)
         private = hdfs_settings.for_servers(datanode_ports, ha, kdc)
         self.url = str(shared["fs.defaultFS"])
         self.web_port = namenode_ports[0][1]
@@ -89,7 +89,7 @@ class Hdfs:
 
     def create_zone(self, path: str) -> None:
         """Make a new or empty folder an encryption zone that the client user owns."""
-        if not self._kms_uri:
+        if not self._kms:
             raise ConfigError(f"create_zone({path!r}) needs Sandbox(kms=True).")
         self.run(_SHELL, "-mkdir", "-p", path)
         admin = "org.apache.hadoop.hdfs.tools.CryptoAdmin"
@@ -114,7 +114,7 @@ class Hdfs:
             self._transition_to_active(0)
         if self._is_new:
             self._give_to_user("/")
-            if self._kms_uri:
+            if self._kms:
                 self.run("org.apache.hadoop.crypto.key.KeyShell", "create", _ZONE_KEY)
 
     def _transition_to_active(self, index: int) -> None:

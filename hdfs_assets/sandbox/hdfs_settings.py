@@ -6,11 +6,14 @@ from pathlib import Path
 from hdfs_assets.sandbox.folder import LOOPBACK
 from hdfs_assets.sandbox.hadoop import Settings, write_xml
 from hdfs_assets.sandbox.kdc import Kdc, service_principal
+from hdfs_assets.sandbox.server import Server
 
 NAME_SERVICE = "nameservice1"
 
 
-def for_clients(namenodes: Sequence[Sequence[int]], kdc: Kdc | None, kms: str | None) -> Settings:
+def for_clients(
+    namenodes: Sequence[Sequence[int]], kdc: Kdc | None, kms: Server | None
+) -> Settings:
     """What a cluster hands to its clients. Each NameNode is its RPC port and its web port."""
     settings: dict[str, str | int | bool] = {"dfs.replication": 1, "fs.trash.interval": 1440}
     if len(namenodes) == 1:
@@ -38,7 +41,7 @@ def for_clients(namenodes: Sequence[Sequence[int]], kdc: Kdc | None, kms: str | 
             "dfs.datanode.kerberos.principal": service_principal("hdfs"),
         }
     if kms:
-        settings["hadoop.security.key.provider.path"] = kms
+        settings["hadoop.security.key.provider.path"] = f"kms://http@{kms.address}/kms"
     return settings
 
 
