@@ -3,18 +3,23 @@
 import http.client
 import json
 import os
+import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from hdfs_assets.jars import SLF4J_API, Jar, java_home
+from hdfs_assets.jars import SLF4J_API, Jar, java_home, resolve
 from hdfs_assets.sandbox.folder import LOOPBACK
 from hdfs_assets.sandbox.kdc import Kdc
 
 Settings = Mapping[str, str | int | bool]
 
+_SERVERS = Jar(
+    "org.apache.hadoop:hadoop-client-minicluster:3.5.0",
+    "06772d24529e59939915979b3edba204d367750ef7dc5120411f35221dd4818c",
+)
 HADOOP = (
     Jar(
         "org.apache.hadoop:hadoop-client-api:3.5.0",
@@ -24,10 +29,7 @@ HADOOP = (
         "org.apache.hadoop:hadoop-client-runtime:3.5.0",
         "b7db3e60c5df1cd37c2995b3e0142e57487260706834e5325bbe0a5e683eedf1",
     ),
-    Jar(
-        "org.apache.hadoop:hadoop-client-minicluster:3.5.0",
-        "06772d24529e59939915979b3edba204d367750ef7dc5120411f35221dd4818c",
-    ),
+    _SERVERS,
     Jar(
         "commons-logging:commons-logging:1.3.5",
         "6d7a744e4027649fbb50895df9497d109f98c766a637062fe8d2eabbb3140ba4",
@@ -55,6 +57,13 @@ def java(classpath: Sequence[Path], scratch: Path, kdc: Kdc | None) -> list[str]
         "-cp",
         os.pathsep.join(map(str, classpath)),
     ]
+
+
+def unpack_web_pages(folder: Path) -> None:
+    """Put the servers' web pages in a folder on the class path. Jetty takes seconds to do it."""
+    wanted = ("webapps/hdfs/", "webapps/datanode/", "webapps/static/")
+    with zipfile.ZipFile(resolve(_SERVERS)[0]) as jar:
+        jar.extractall(folder, [name for name in jar.namelist() if name.startswith(wanted)])
 
 
 def write_xml(path: Path, settings: Settings) -> None:

@@ -8,10 +8,10 @@ from hdfs_assets.errors import ConfigError
 from hdfs_assets.jars import resolve
 from hdfs_assets.sandbox import hdfs_settings
 from hdfs_assets.sandbox.folder import Folder
-from hdfs_assets.sandbox.hadoop import HADOOP, QUICK_START, Settings, java, status
+from hdfs_assets.sandbox.hadoop import HADOOP, QUICK_START, Settings, java, status, unpack_web_pages
 from hdfs_assets.sandbox.kdc import Kdc
 from hdfs_assets.sandbox.process import run
-from hdfs_assets.sandbox.server import Server
+from hdfs_assets.sandbox.server import Server, wait_until_ready
 
 _NAMENODE = "org.apache.hadoop.hdfs.server.namenode.NameNode"
 _DATANODE = "org.apache.hadoop.hdfs.server.datanode.DataNode"
@@ -46,6 +46,7 @@ class Hdfs:
         self.conf_dir = home / "conf"
         hdfs_settings.write_conf(self.conf_dir, {**shared, **settings})
         hdfs_settings.write_conf(home / "server-conf", {**shared, **private, **settings})
+        unpack_web_pages(home / "server-conf")
 
         self._env = kdc.service_env("hdfs") if kdc else {}
         self._tool = java([self.conf_dir, *jars], home, kdc)
@@ -97,8 +98,7 @@ class Hdfs:
         self._give_to_user(path)
 
     def launch(self) -> None:
-        """Format the file system if it is new, and start the servers without waiting."""
-        self.datanodes[0].launch()
+        """Format the file system if it is new, and start the servers. They aren't ready yet."""
         if self._is_new:
             first, *others = self.namenodes
             first.home.mkdir(exist_ok=True)
@@ -107,6 +107,9 @@ class Hdfs:
                 shutil.copytree(first.home / "name", other.home / "name")
         for namenode in self.namenodes:
             namenode.launch()
+        # A DataNode that calls on a NameNode that is half started sleeps for 5 s.
+        wait_until_ready(self.namenodes)
+        self.datanodes[0].launch()
 
     def finish_start(self) -> None:
         """Once the servers are ready, do what is left before a client can write."""

@@ -58,10 +58,7 @@ def for_servers(datanode: Sequence[int], ha: bool, kdc: Kdc | None) -> Settings:
         "dfs.datanode.address": f"{LOOPBACK}:{data}",
         "dfs.datanode.http.address": f"{LOOPBACK}:{web}",
         "dfs.datanode.ipc.address": f"{LOOPBACK}:{ipc}",
-        # The DataNode starts beside the NameNode, and should find it as soon as it is up.
-        "dfs.heartbeat.interval": 1,
-        "ipc.client.connect.retry.interval": 100,
-        "ipc.client.connect.max.retries": 300,
+        "dfs.heartbeat.interval": 1,  # So that the DataNode soon finds a restarted NameNode.
     }
     if ha:
         settings["dfs.namenode.shared.edits.dir"] = "../edits"

@@ -62,7 +62,7 @@ def test_kerberos_admits_a_keytab_or_a_ticket_and_nobody_else(tmp_path):
     with Sandbox(kerberos=True) as box:
         assert "server requires authentication" in java_kudu(box, "t", 1).stderr
         assert "No Kerberos credentials" in native_hdfs(box, "/a", "text").stderr
-        with pytest.raises(RuntimeError):
+        with pytest.raises(OSError, match="disconnected"):
             Client(box.hdfs_url, config_dir=str(tmp_path)).mkdirs("/a")
         assert "SIMPLE authentication is not enabled" in box.hdfs.namenodes[0].log.read_text()
 
