@@ -1,0 +1,230 @@
+"""Parquet, as Spark, Hive and Impala read it."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from hdfs_assets.errors import SchemaError
+from hdfs_assets.formats import calendar
+from hdfs_assets.formats.base import FileWriter, Pieces, Sink
+from hdfs_assets.formats.reading import BATCH_BYTES, READ_BYTES, decoding, fit, match_columns
+from hdfs_assets.formats.settings import choose_codec, choose_options
+from hdfs_assets.schema.arrays import from_numpy
+from hdfs_assets.schema.cast import cast_field, cast_leaf
+from hdfs_assets.schema.spark_json import from_spark_json, to_spark_json
+from hdfs_assets.schema.types import retyped, storable, walk
+
+_SUFFIXES = {"snappy": ".snappy", "zstd": ".zstd", "gzip": ".gz", "none": ""}
+_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+_SAMPLE_ROWS = 4096
+_JULIAN_DAY_0 = -2_440_588 * calendar.MICROS_PER_DAY
+
+
+@dataclass(frozen=True)
+class Parquet:
+    """Parquet. With `legacy` it has INT96 timestamps and fixed-length decimals, for Hive 3."""
+
+    compression: str
+    legacy: bool = False
+    name = "parquet"
+
+    @classmethod
+    def of(cls, compression: str | None, options: Mapping[str, Any]) -> "Parquet":
+        codec = choose_codec("Parquet", compression, tuple(_SUFFIXES))
+        return cls(codec, **choose_options("Parquet", options, {"legacy": bool}))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"legacy": True} if self.legacy else {}
+
+    @property
+    def suffix(self) -> str:
+        return f"{_SUFFIXES[self.compression]}.parquet"
+
+    def check(self, schema: pa.Schema) -> None:
+        storable(schema)
+
+    def writer(self, sink: Sink, schema: pa.Schema) -> FileWriter:
+        return _Writer(self, sink, schema)
+
+    def schema(self, file: pa.NativeFile) -> pa.Schema:
+        with decoding("Parquet"):
+            reader = _open(file)
+            # Like Spark, prefer its own note, which alone tells an interval from a number.
+            with suppress(KeyError, ValueError, SchemaError):
+                return from_spark_json(json.loads((reader.metadata.metadata or {})[_SPARK_SCHEMA]))
+            int96 = _int96_columns(reader)
+            fields = [
+                retyped(f, _as_instant) if f.name in int96 else f for f in reader.schema_arrow
+            ]
+        return storable(pa.schema(fields))
+
+    def read(
+        self,
+        file: pa.NativeFile,
+        schema: pa.Schema,
+        all_columns: list[str] | None = None,
+        trusted: bool = False,
+    ) -> Iterator[pa.Table]:
+        with decoding("Parquet"):
+            reader = _open(file)
+            names = match_columns(reader.schema_arrow.names, schema, all_columns, trusted)
+            wanted, int96 = set(names.values()), _int96_columns(reader)
+            # By number, because pyarrow takes the name "a.b" for a field of a struct as well.
+            leaves = [at for at, path in enumerate(reader.reader.column_paths) if path[0] in wanted]
+            julian = calendar.is_julian(reader.metadata.metadata or {})
+            leaf = partial(_read_leaf, int96=bool(int96 & wanted), julian=julian)
+            row = 0
+            for group in range(reader.num_row_groups):
+                rows = _batch_rows(reader.metadata.row_group(group), leaves)
+                for batch in reader.reader.iter_batches(rows, [group], column_indices=leaves):
+                    yield fit(pa.Table.from_batches([batch]), schema, names, row, leaf)
+                    row += batch.num_rows
+
+
+class _Writer:
+    def __init__(self, format_: Parquet, sink: Sink, schema: pa.Schema) -> None:
+        self._format, self._sink, self._schema = format_, sink, schema
+        self._pieces = Pieces()
+        self._writer: pq.ParquetWriter | None = None
+        self._rows = 0
+
+    def write(self, table: pa.Table) -> None:
+        if not table.num_rows:
+            return
+        if self._format.legacy:
+            for field in self._schema:
+                if any(pa.types.is_timestamp(inner.type) for inner in walk([field])):
+                    cast_field(table[field.name], field, self._rows, _int96_leaf)
+        self._writer = self._writer or self._start(_repetitive_columns(table))
+        self._writer.write_table(table, row_group_size=table.num_rows)
+        self._rows += table.num_rows
+        self._pieces.drain_into(self._sink)
+
+    def close(self) -> None:
+        self._writer = self._writer or self._start([])
+        self._writer.close()
+        self._pieces.drain_into(self._sink)
+
+    def _start(self, dictionaries: list[str]) -> pq.ParquetWriter:
+        legacy, codec = self._format.legacy, self._format.compression
+        writer = pq.ParquetWriter(
+            self._pieces,
+            self._schema,
+            compression=codec,
+            compression_level=3 if codec == "gzip" else None,
+            use_dictionary=dictionaries,
+            use_deprecated_int96_timestamps=legacy,
+            store_decimal_as_integer=not legacy,
+            write_page_checksum=True,
+            # Each page takes the GIL twice, so pages are few and large.
+            write_batch_size=8192,
+            max_rows_per_page=1 << 17,
+        )
+        # Spark reads INT96 only as an instant.
+        seen = pa.schema(retyped(f, _as_instant) for f in self._schema) if legacy else self._schema
+        # Without a version of 3.1 or later, Spark refuses dates before 1582.
+        notes = {
+            _SPARK_SCHEMA: json.dumps(to_spark_json(seen)),
+            "org.apache.spark.version": "3.5.0",
+        }
+        writer.add_key_value_metadata(notes)
+        return writer
+
+
+def _repetitive_columns(table: pa.Table) -> list[str]:
+    """The columns whose values repeat enough for a dictionary to be worth its hashing."""
+    step = max(1, table.num_rows // _SAMPLE_ROWS)
+    names = []
+    for field, column in zip(table.schema, table.columns, strict=True):
+        if pa.types.is_nested(field.type):
+            names += _leaf_paths(field)
+            continue
+        # A sample of the largest chunk: taking from several would first join them.
+        chunk = max(column.chunks, key=len)
+        sample = chunk.take(from_numpy(np.arange(0, len(chunk), min(step, len(chunk) // 2048 + 1))))
+        values = len(sample) - sample.null_count
+        if len(pc.unique(sample)) <= 0.85 * values + 1:
+            names.append(field.name)
+    return names
+
+
+def _leaf_paths(field: pa.Field) -> list[str]:
+    """Parquet's paths to the text inside a nested column, which mostly repeats."""
+    type_ = field.type
+    if pa.types.is_map(type_):
+        inner = [f.with_name(f"key_value.{f.name}") for f in (type_.key_field, type_.item_field)]
+    elif pa.types.is_list(type_):
+        inner = [type_.value_field.with_name("list.element")]
+    elif pa.types.is_struct(type_):
+        inner = list(type_)
+    else:
+        return [field.name] if pa.types.is_string(type_) else []
+    return [f"{field.name}.{path}" for child in inner for path in _leaf_paths(child)]
+
+
+def _int96_leaf(array: pa.Array, field: pa.Field) -> pa.Array:
+    if pa.types.is_timestamp(field.type):
+        calendar.require_four_digit_years(array, "legacy Parquet")
+    return array
+
+
+def _open(file: pa.NativeFile) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        file,
+        buffer_size=READ_BYTES,
+        pre_buffer=False,
+        # The default, nanoseconds, wraps around after the year 2262.
+        coerce_int96_timestamp_unit="us",
+        page_checksum_verification=True,
+    )
+
+
+def _int96_columns(reader: pq.ParquetFile) -> set[str]:
+    paths = enumerate(reader.reader.column_paths)
+    return {path[0] for at, path in paths if reader.schema.column(at).physical_type == "INT96"}
+
+
+def _as_instant(type_: pa.DataType) -> pa.DataType:
+    return pa.timestamp("us", "UTC") if pa.types.is_timestamp(type_) else type_
+
+
+def _batch_rows(group: pq.RowGroupMetaData, leaves: list[int]) -> int:
+    size = sum(group.column(at).total_uncompressed_size for at in leaves)
+    # Dictionaries and runs of nulls make a file far smaller than its rows are in memory.
+    row_bytes = max(size // max(group.num_rows, 1), 8 * len(leaves), 1)
+    return int(min(max(BATCH_BYTES // row_bytes, 1), 1 << 17))
+
+
+def _read_leaf(array: pa.Array, field: pa.Field, *, int96: bool, julian: bool) -> pa.Array:
+    if int96 and array.type == pa.timestamp("us") and pa.types.is_timestamp(field.type):
+        # INT96 doesn't say whether it is an instant or a wall-clock time, so the schema does.
+        array = _unwrapped(array.view(pa.int64())).view(pa.timestamp("us", field.type.tz))
+    elif pa.types.is_duration(field.type) and array.type == pa.int64():
+        array = array.view(field.type)
+    values = cast_leaf(array, field)
+    if julian and calendar.is_moment(values.type):
+        calendar.require_modern(values)
+    return values
+
+
+def _unwrapped(micros: pa.Array) -> pa.Array:
+    """Mend Spark's farthest timestamps, whose INT96 parts are negative but read as unsigned."""
+    if pc.min(micros).as_py() >= _JULIAN_DAY_0:
+        return micros
+    days_mended = pc.subtract(micros, 2**32 * calendar.MICROS_PER_DAY % 2**64)
+    since_day_0 = pc.subtract(days_mended, _JULIAN_DAY_0)
+    whole_days = pc.multiply(
+        pc.divide(since_day_0, calendar.MICROS_PER_DAY), calendar.MICROS_PER_DAY
+    )
+    at_midnight = pc.equal(since_day_0, whole_days)
+    mended = pc.if_else(at_midnight, days_mended, pc.subtract(days_mended, 2**64 // 1000))
+    return pc.if_else(pc.less(micros, _JULIAN_DAY_0), mended, micros)

@@ -1,0 +1,1 @@
+"""Schemas: their canonical form, Spark JSON, exact casts and pandera checks."""

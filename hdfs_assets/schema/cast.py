@@ -1,0 +1,168 @@
+"""Exact casts: a value arrives unchanged, or an error names its column, row and value."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hdfs_assets.errors import SchemaError
+from hdfs_assets.schema.arrays import Inexact, Leaf, any_true, convert_column, rebuild
+from hdfs_assets.schema.parse import HAS_ZONE, NO_ZONE, WIDEST, parse
+from hdfs_assets.schema.types import children, max_length, walk
+
+_is = pa.types
+
+
+def conform(table: pa.Table, schema: pa.Schema, first_row: int = 0) -> pa.Table:
+    """The table's columns by name, in the schema's order and types.
+
+    Whether a column itself may hold nulls is left to `Checks`. `first_row` is the number of the
+    table's first row, for errors.
+
+    Example:
+        conform(pa.table({"n": ["1", "2"]}), pa.schema({"n": pa.int32()}))
+    """
+    names = table.column_names
+    if names != schema.names:
+        if sorted(names) != sorted(schema.names):
+            raise SchemaError(_mismatch(names, schema.names))
+        table = table.select(schema.names)
+    if not names:
+        return table
+    columns = [
+        column if _fits(column.type, field) else cast_field(column, field, first_row)
+        for column, field in zip(table.columns, schema, strict=True)
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def cast_values(
+    array: pa.Array | pa.ChunkedArray, type: pa.DataType, column: str, first_row: int = 0
+) -> pa.Array | pa.ChunkedArray:
+    """One column, cast exactly. It comes back chunked if it came in chunked.
+
+    Example:
+        cast_values(pa.array(["2025-09-01"]), pa.date32(), "day")
+    """
+    field = pa.field(column, type)
+    if _fits(array.type, field):
+        return array
+    result = cast_field(array, field, first_row)
+    if isinstance(array, pa.ChunkedArray):
+        return result
+    return result.chunk(0) if len(array) else pa.nulls(0, type)
+
+
+def cast_leaf(array: pa.Array, field: pa.Field) -> pa.Array:
+    """Values that aren't nested, cast exactly, or `Inexact`."""
+    try:
+        values = _cast(array, field.type)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise Inexact(f"has no exact form as {field.type}") from None
+    limit = max_length(field)
+    if limit is not None and (pc.max(pc.utf8_length(values)).as_py() or 0) > limit:
+        raise Inexact(f"is longer than the {limit} characters that the schema allows")
+    return values
+
+
+def cast_field(
+    column: pa.Array | pa.ChunkedArray, field: pa.Field, first_row: int, leaf: Leaf = cast_leaf
+) -> pa.ChunkedArray:
+    """A column as `field`. A file format passes a `leaf` that knows how it stores values."""
+    chunks = convert_column(column, lambda part: rebuild(part, field, leaf), field.name, first_row)
+    return pa.chunked_array(chunks, field.type)
+
+
+def _fits(type_: pa.DataType, field: pa.Field) -> bool:
+    # Arrow doesn't enforce a nested field's nullability, so an equal type proves nothing there.
+    if type_ != field.type or (field.metadata and max_length(field) is not None):
+        return False
+    return all(f.nullable and not f.metadata for f in walk(children(field.type)))
+
+
+def _mismatch(names: list[str], wanted: list[str]) -> str:
+    found, known = set(names), set(wanted)
+    problems = [f"{name!r} is missing" for name in wanted if name not in found]
+    problems += [f"{name!r} is extra" for name in names if name not in known]
+    listed = ", ".join(problems[:20]) or "a name occurs twice"
+    return f"The data's columns aren't the schema's: {listed}. Change the data or the schema."
+
+
+def _is_number(type_: pa.DataType) -> bool:
+    return bool(_is.is_integer(type_) or _is.is_floating(type_) or _is.is_decimal(type_))
+
+
+def _is_moment(type_: pa.DataType) -> bool:
+    return bool(_is.is_timestamp(type_) or _is.is_date(type_))
+
+
+def _is_bytes(type_: pa.DataType) -> bool:
+    return type_ in (pa.binary(), pa.large_binary()) or bool(_is.is_fixed_size_binary(type_))
+
+
+def _cast(array: pa.Array, target: pa.DataType) -> pa.Array:
+    source = array.type
+    if source == target:
+        return array
+    if target in (pa.string(), pa.large_string()):
+        return _to_text(array, target)
+    if _is_bytes(target) and (_is_bytes(source) or _is.is_string(source)):
+        return array.cast(target)
+    if _is.is_string(source):
+        return parse(array, target)
+    if _is_number(source) and _is_number(target):
+        return _number(array, target)
+    if _is_moment(source) and _is_moment(target):
+        return _moment(array, target)
+    if _is.is_duration(source) and _is.is_duration(target):
+        return array.cast(target)
+    if pa.bool_() in (source, target) and (_is.is_integer(source) or _is.is_integer(target)):
+        return _reversible(array, target)
+    raise Inexact(f"is of type {source}, which can't become {target}")
+
+
+def _to_text(array: pa.Array, target: pa.DataType) -> pa.Array:
+    if _is.is_duration(array.type):
+        raise Inexact("is a duration, which as text would lose its unit")
+    try:
+        return array.cast(target)
+    except pa.ArrowInvalid:
+        raise Inexact("isn't valid UTF-8. Declare the column as binary") from None
+
+
+def _number(array: pa.Array, target: pa.DataType) -> pa.Array:
+    source = array.type
+    if _is.is_float16(source):
+        return _cast(array.cast(pa.float32()), target)
+    if _is.is_decimal(target):
+        if _is.is_floating(source):
+            # The float 0.1 stands for the decimal that it prints as. Arrow's cast would round.
+            return parse(array.cast(pa.string()), target)
+        # The detour leaves room, since Arrow doesn't notice every overflow when it rescales.
+        return array.cast(pa.decimal256(WIDEST, target.scale)).cast(target)
+    if _is.is_integer(target):
+        return array.cast(target)
+    if _is.is_decimal(source):
+        floats = array.cast(pa.string()).cast(target)
+        _require_equal(array, parse(floats.cast(pa.string()), source))
+        return floats
+    return _reversible(array, target)
+
+
+def _moment(array: pa.Array, target: pa.DataType) -> pa.Array:
+    zoned, wants_zone = (bool(getattr(type_, "tz", None)) for type_ in (array.type, target))
+    if zoned != wants_zone:
+        raise Inexact(HAS_ZONE if zoned else NO_ZONE)
+    return _reversible(array, target) if _is.is_date(target) else array.cast(target)
+
+
+def _reversible(array: pa.Array, target: pa.DataType) -> pa.Array:
+    result = array.cast(target, safe=False)
+    _require_equal(array, result.cast(array.type))
+    return result
+
+
+def _require_equal(before: pa.Array, after: pa.Array) -> None:
+    changed = pc.not_equal(before, after)
+    if any_true(
+        pc.and_not(changed, pc.is_nan(before)) if _is.is_floating(before.type) else changed
+    ):
+        raise pa.ArrowInvalid("a value would change")

@@ -1,0 +1,75 @@
+"""The column types that a pandera model or schema declares."""
+
+import threading
+from typing import Any
+
+import pandera.polars as pandera
+import polars as pl
+import pyarrow as pa
+from pandera.engines import polars_engine
+from pandera.errors import SchemaInitError
+
+from hdfs_assets.errors import ConfigError, SchemaError
+from hdfs_assets.schema.spark_json import from_spark_json
+from hdfs_assets.schema.types import same_values, storable
+
+# A model builds its schema in class attributes, which two threads would overwrite.
+_BUILDING = threading.Lock()
+
+
+def pandera_schema(source: Any) -> pandera.DataFrameSchema:
+    """The schema object of a pandera model or schema for Polars."""
+    if isinstance(source, pandera.DataFrameSchema):
+        return source
+    if isinstance(source, type) and issubclass(source, pandera.DataFrameModel):
+        try:
+            with _BUILDING:
+                return source.to_schema()
+        except (SchemaInitError, TypeError) as error:
+            raise SchemaError(f"pandera can't read model {source.__name__}: {error}") from error
+    kind = source if isinstance(source, type) else type(source)
+    if any(base.__module__.startswith("pandera") for base in kind.__mro__):
+        raise ConfigError(
+            f"{kind.__name__} isn't a DataFrameModel or DataFrameSchema of pandera's Polars "
+            "backend. Build it with `import pandera.polars as pa`, whatever frames you write."
+        )
+    raise ConfigError(
+        f"Got {source!r:.80} as a schema or checks. Checks are a pandera model or schema; a schema "
+        "may also be an Arrow schema or the path of a Spark JSON file."
+    )
+
+
+def arrow_schema(source: Any) -> pa.Schema:
+    """The storable schema that a pandera model or schema declares."""
+    rules = pandera_schema(source)
+    fields = []
+    for name, column in rules.columns.items():
+        dtype = rules.dtype or column.dtype
+        if dtype is None or column.regex:
+            raise SchemaError(
+                f"pandera column {name!r} needs a plain name and a type to serve as a schema. "
+                "Give it both, or pass these rules as checks."
+            )
+        field = pa.field(name, arrow_type(name, dtype), column.nullable)
+        # For what Polars' types can't say: varchar lengths, and required nested fields.
+        if exact := (column.metadata or {}).get("spark_type"):
+            refined = from_spark_json([{"name": name, "type": exact}]).field(0)
+            if not same_values(refined.type, field.type):
+                raise SchemaError(f"Column {name!r} is {dtype}, but its spark_type is {exact}.")
+            field = refined.with_nullable(column.nullable)
+        fields.append(field)
+    return storable(pa.schema(fields))
+
+
+def arrow_type(name: str, dtype: Any) -> pa.DataType:
+    """The storable type for a pandera column's dtype."""
+    if isinstance(dtype, polars_engine.PanderaSchema | polars_engine.PydanticModel):
+        raise SchemaError(
+            f"Column {name!r} is a nested model, whose rules wouldn't run. "
+            "Declare it as pl.Struct, with a check on the column."
+        )
+    try:
+        type_ = pl.Series(dtype=dtype.type).to_arrow().type
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise SchemaError(f"Column {name!r} has dtype {dtype}, which can't be stored.") from error
+    return storable(pa.schema([(name, type_)])).field(0).type
