@@ -1,0 +1,1 @@
+"""The few file operations that we need, on HDFS and on a local twin."""

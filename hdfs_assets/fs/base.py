@@ -1,0 +1,83 @@
+"""What HDFS and the local twin both do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    is_folder: bool
+    size: int
+    modified: float  # seconds since 1970
+    permission: int
+
+
+class Output(Protocol):
+    """A file being written. After a failed `write`, `close` fails too."""
+
+    def write(self, data: bytes | memoryview, /) -> int: ...
+
+    def close(self) -> None: ...
+
+    def abandon(self) -> None:
+        """Let go of the file without finishing it. Never raises."""
+
+
+class FileSystem(Protocol):
+    """Paths are absolute. A missing path raises FileNotFoundError and a taken one
+    FileExistsError; any other failure is an HdfsAssetsError.
+    """
+
+    def url(self, path: str) -> str: ...
+
+    def status(self, path: str) -> Status | None: ...
+
+    def children(self, folder: str) -> list[Status]:
+        """By name. A missing folder has none."""
+
+    def mkdir(self, folder: str, *, parents: bool = False, permission: int | None = None) -> None:
+        """A folder that is there already is fine. Without `permission` the umask decides."""
+
+    def rename(self, source: str, target: str, *, overwrite: bool = False) -> None:
+        """`overwrite` replaces a file by a file, or an empty folder by a folder."""
+
+    def check_rename(self, source: str, folder: str) -> None:
+        """Raise AccessError or ZoneError if `source` couldn't move into `folder`. Moves nothing."""
+
+    def check_quota(self, folder: str, adding: str, removing: Sequence[str]) -> None:
+        """Raise QuotaError if a quota on `folder` has no room for this exchange."""
+
+    def create(self, path: str, permission: int | None = None) -> Output:
+        """A new file. Parents are never made: that would bring a fenced folder back."""
+
+    def open(self, path: str) -> pa.NativeFile: ...
+
+    def delete(self, path: str) -> None:
+        """With all that is in it. A missing path is fine."""
+
+    def trash(self, path: str) -> None:
+        """Move to the trash where there is one, and delete where there isn't."""
+
+    def touch(self, path: str) -> None: ...
+
+    def copy_access(self, source: str, folder: str) -> None:
+        """Give a folder another's group, permissions and ACLs."""
+
+
+def read_bytes(fs: FileSystem, path: str) -> bytes:
+    with fs.open(path) as file:
+        return bytes(file.read())
+
+
+def write_bytes(fs: FileSystem, path: str, data: bytes, permission: int | None = None) -> None:
+    output = fs.create(path, permission)
+    try:
+        output.write(data)
+        output.close()
+    except BaseException:
+        output.abandon()
+        raise

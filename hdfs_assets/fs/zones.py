@@ -1,0 +1,36 @@
+"""Making sure that a table is inside the encryption zone that its owner named."""
+
+import os
+import posixpath
+from pathlib import PurePosixPath
+
+from hdfs_assets.errors import ZoneError
+from hdfs_assets.fs.base import FileSystem, read_bytes, write_bytes
+from hdfs_assets.fs.hdfs import HdfsFileSystem
+
+
+def check_path(fs: FileSystem, path: str, zone: str) -> None:
+    """What can be told from the names alone."""
+    if not isinstance(fs, HdfsFileSystem):
+        raise ZoneError(f"zone is {zone}, but {path} is a local folder. Use an hdfs:// URL.")
+    if not zone.startswith("/"):
+        raise ZoneError(f"zone must be an absolute path, such as /secure, and is {zone!r}.")
+    if not PurePosixPath(path).is_relative_to(zone):
+        raise ZoneError(
+            f"{fs.url(path)} is not inside the encryption zone {zone}, so nothing was written. "
+            f"Did you mean {fs.url(posixpath.normpath(zone).rstrip('/') + path)}?"
+        )
+
+
+def check_encrypted(fs: FileSystem, folder: str, zone: str) -> None:
+    """No status tells a zone, but in one a file differs from its raw twin."""
+    probe, plain = f"{folder}/_zone-probe", os.urandom(32)
+    write_bytes(fs, probe, plain)
+    try:
+        if read_bytes(fs, f"/.reserved/raw{probe}") == plain:
+            raise ZoneError(
+                f"{fs.url(zone)} is not an encryption zone, so nothing was written. "
+                "`hdfs crypto -listZones` shows the real ones."
+            )
+    finally:
+        fs.delete(probe)

@@ -1,0 +1,70 @@
+"""Years, months, days and hours on a time zone's wall clock."""
+
+from datetime import UTC, date, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from hdfs_assets.errors import ConfigError
+
+GRAINS = ("year", "month", "day", "hour")
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+Moment = str | date | datetime
+
+
+def zone_named(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo("UTC" if name.upper() == "UTC" else name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ConfigError(
+            f"Unknown time zone {name!r}. Use an IANA name, such as UTC or Europe/Berlin."
+        ) from None
+
+
+def instant(moment: datetime, zone: ZoneInfo) -> datetime:
+    """A moment with a fixed offset; a naive one is read on the zone's wall clock.
+
+    Python compares two times of one ZoneInfo by their wall clocks, which is wrong in a repeated
+    hour. Fixed offsets compare as instants.
+    """
+    offset = moment.utcoffset() if moment.tzinfo else zone.utcoffset(moment)
+    return moment.replace(tzinfo=timezone(offset or timedelta()), fold=0)
+
+
+def wall_clock(moment: datetime, zone: ZoneInfo) -> datetime:
+    if zone.utcoffset(moment.replace(tzinfo=None)) != moment.utcoffset():
+        moment = moment.astimezone(zone)
+    return moment.replace(tzinfo=None, fold=0)
+
+
+def parse_moment(moment: Moment, zone: ZoneInfo) -> datetime:
+    """A bound as a user gives it. Without an offset it is in the table's time zone."""
+    if isinstance(moment, datetime):
+        return instant(moment, zone)
+    try:
+        return instant(datetime.fromisoformat(str(moment).strip()), zone)
+    except ValueError:
+        raise ConfigError(
+            f"{moment!r} is not a date or time. Write it as 2025-09-01 or 2025-09-01T06:00."
+        ) from None
+
+
+def from_parts(parts: list[int]) -> datetime:
+    year, month, day, hour = [*parts, *[1, 1, 1, 0][len(parts) :]]
+    return datetime(year, month, day, hour)
+
+
+def to_parts(wall: datetime, grain: str) -> list[int]:
+    return [wall.year, wall.month, wall.day, wall.hour][: GRAINS.index(grain) + 1]
+
+
+def floor(wall: datetime, grain: str) -> datetime:
+    return from_parts(to_parts(wall, grain))
+
+
+def following(wall: datetime, grain: str) -> datetime:
+    """The start of the next period. Banks use 9999-12-31 for "never", so it must have an end."""
+    longest = {"year": 366 * 24, "month": 31 * 24, "day": 24, "hour": 1}[grain]
+    try:
+        return floor(floor(wall, grain) + timedelta(hours=longest), grain)
+    except OverflowError:
+        return datetime.max

@@ -1,0 +1,244 @@
+"""The scope of a read or write: a time window, values of some columns, or both."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from itertools import islice, product
+from typing import Any
+
+import pyarrow as pa
+
+from hdfs_assets.errors import ConfigError, ScopeError
+from hdfs_assets.partitions import calendar
+from hdfs_assets.partitions.calendar import GRAINS, Moment
+from hdfs_assets.partitions.filters import Filter, field_named
+from hdfs_assets.partitions.layout import MAX_PARTITIONS, Layout, Partition
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Part of a table, as a caller names it. `end` is exclusive; an empty slice is the table.
+
+    Example:
+        Slice("2025-09-01", "2025-09-08", where={"region": ["EU", "US"]})
+    """
+
+    start: Moment | None = None
+    end: Moment | None = None
+    where: Mapping[str, Any] | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.start or self.end or self.where)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A slice read against a table's layout: instants, and values of the columns' types."""
+
+    layout: Layout
+    start: datetime | None = None
+    end: datetime | None = None
+    values: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, given: Slice, layout: Layout, schema: pa.Schema) -> "Scope":
+        start, end = (
+            None if bound is None else calendar.parse_moment(bound, layout.zone)
+            for bound in (given.start, given.end)
+        )
+        if start and end and start >= end:
+            raise ScopeError(f"start ({start}) must be before end ({end}), which is exclusive.")
+        if (start or end) and not (layout.clock or layout.grain):
+            raise ConfigError("A time window needs time_column, or year, month and day columns.")
+        values = {}
+        for column, wanted in (given.where or {}).items():
+            kind = field_named(schema, column, "the table").type
+            listed = list(wanted) if isinstance(wanted, list | tuple | set) else [wanted]
+            known = Filter(column, "in", tuple(v for v in listed if v is not None)).typed(kind)
+            values[column] = (*dict.fromkeys(known.to_pylist()), *[None][: None in listed])
+        return cls(layout, start, end, values)
+
+    @classmethod
+    def of_partition(cls, layout: Layout, partition: Partition) -> "Scope":
+        """Exactly the rows of one partition."""
+        pairs = dict(zip(layout.columns, partition, strict=True))
+        values = {name: (value,) for name, value in pairs.items()}
+        if layout.derived.intersection(layout.time_columns) and (
+            window := layout.window(partition)
+        ):
+            rest = {name: values[name] for name in values if name not in layout.time_columns}
+            return cls(layout, *window, rest)
+        return cls(layout, values=values)
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.start or self.end)
+
+    @property
+    def declared(self) -> bool:
+        return self.timed or bool(self.values)
+
+    def touches(self, partition: Partition) -> bool:
+        """Whether a folder, or a parent folder, can hold rows of this scope."""
+        for column, value in zip(self.layout.columns, partition, strict=False):
+            if column in self.values and value not in self.values[column]:
+                return False
+        if not self.timed:
+            return True
+        window = self.layout.window(partition)
+        return bool(
+            window
+            and (self.start is None or self.start < window[1])
+            and (self.end is None or window[0] < self.end)
+        )
+
+    def partial(self) -> str | None:
+        """How this scope covers only part of a folder, if it does."""
+        layout = self.layout
+        if outside := [column for column in self.values if column not in layout.columns]:
+            return f"{outside[0]!r} is not in partition_by"
+        if self.timed and layout.grain is None:
+            return "the folders aren't partitioned by time"
+        for bound in filter(None, (self.start, self.end)):
+            if self._period_start(bound) != bound:
+                return f"{bound} is not where a folder's {layout.grain} starts in {layout.zone.key}"
+        return None
+
+    def require_whole_folders(self, mode: str) -> None:
+        if reason := self.partial():
+            raise ScopeError(
+                f"Mode {mode} works on whole folders, and this write covers only part of one: "
+                f"{reason}. Change the bounds or partition_by, or use mode append."
+            )
+
+    def widened(self) -> "Scope":
+        """The whole folders that the window touches."""
+        start = self.start and self._period_start(self.start)
+        end = self.end
+        if end and self._period_start(end) != end:
+            wall = calendar.wall_clock(end, self.layout.zone)
+            after = calendar.following(wall, self.layout.grain or "hour")
+            end = calendar.instant(after, self.layout.zone)
+        return replace(self, start=start, end=end)
+
+    def _period_start(self, moment: datetime) -> datetime:
+        zone = self.layout.zone
+        wall = calendar.floor(calendar.wall_clock(moment, zone), self.layout.grain or "hour")
+        return calendar.instant(wall, zone)
+
+    def parts(self) -> list[dict[str, Any]]:
+        """The values that the scope fixes, once for each period and combination that it names."""
+        layout = self.layout
+        fixed = {name: self.values[name] for name in layout.columns if name in self.values}
+        periods: Iterable[dict[str, Any]] = [{}]
+        if layout.grain and self.start and self.end:
+            periods = self._periods(layout.grain, self.start, self.end)
+        elif self.timed and layout.grain:
+            return []
+        parts = (
+            period | dict(zip(fixed, values, strict=True))
+            for period in periods
+            for values in product(*fixed.values())
+        )
+        found = list(islice(parts, MAX_PARTITIONS + 1))
+        if len(found) > MAX_PARTITIONS:
+            raise ScopeError(
+                f"{self} names more than {MAX_PARTITIONS:,} partitions, the limit for one write. "
+                "Write it in several ranges."
+            )
+        return found
+
+    def _periods(self, grain: str, start: datetime, end: datetime) -> Iterator[dict[str, Any]]:
+        layout = self.layout
+        wall = calendar.floor(calendar.wall_clock(start, layout.zone), grain)
+        while (begins := calendar.instant(wall, layout.zone)) < end:
+            after = calendar.following(wall, grain)
+            if begins < calendar.instant(after, layout.zone):  # clocks skip an hour in spring
+                yield {column: layout.time_value(column, wall) for column in layout.time_columns}
+            wall = after
+
+    def filters(self) -> list[list[Filter]]:
+        """The scope's rows as disjoint sets, each those that pass a list of filters.
+
+        No filter can say "in month 9", so values of derived columns select too many rows.
+        """
+        choices = [self._time_filters()]
+        for column, values in self.values.items():
+            if self.layout.clock and column in self.layout.derived:
+                if values == (None,):
+                    choices.append([[Filter(self.layout.clock.field.name, "is null")]])
+                continue
+            known = tuple(value for value in values if value is not None)
+            options = [[Filter(column, "in", known)]] if known or not values else []
+            choices.append(options + ([[Filter(column, "is null")]] if None in values else []))
+        return [[one for part in parts for one in part] for parts in product(*choices)]
+
+    def null_time_filters(self, schema: pa.Schema) -> list[list[Filter]]:
+        """The rows that no window can hold, as `filters` gives them."""
+        clock = self.layout.clock
+        columns = [clock.field.name] if clock else self.layout.time_columns
+        columns = [column for column in columns if schema.field(column).nullable]
+        return [
+            [*rest, *(Filter(c, "is not null") for c in columns[:at]), Filter(column, "is null")]
+            for at, column in enumerate(columns)
+            for rest in replace(self, start=None, end=None).filters()
+        ]
+
+    def _time_filters(self) -> list[list[Filter]]:
+        layout = self.layout
+        bounds = [(op, at) for op, at in ((">=", self.start), ("<", self.end)) if at]
+        if not bounds:
+            return [[]]
+        if clock := layout.clock:
+            return [[Filter(clock.field.name, op, (clock.value_at(at),)) for op, at in bounds]]
+        if reason := replace(self, values={}).partial():
+            raise ScopeError(f"Without time_column a window must be whole folders, and {reason}.")
+        columns = layout.time_columns
+        if layout.day_column:
+            columns = [name for name in columns if name not in GRAINS[:3]]
+        kinds = dict(zip(layout.columns, (field.type for field in layout.fields), strict=True))
+        if text := [c for c in columns if c in GRAINS and not pa.types.is_integer(kinds[c])]:
+            raise ScopeError(f"{text[0]!r} is not a whole number, so a window needs time_column.")
+        low, high = (
+            [layout.time_value(c, calendar.wall_clock(at, layout.zone)) for c in columns]
+            if at
+            else None
+            for at in (self.start, self.end)
+        )
+        return _between(columns, low, high)
+
+    def __str__(self) -> str:
+        window = [f"{self.start or 'the start'} to {self.end or 'the end'}"] if self.timed else []
+        values = [f"{column} in {list(values)}" for column, values in self.values.items()]
+        return ", ".join(window + values) or "the whole table"
+
+
+def _between(
+    columns: list[str], low: list[Any] | None, high: list[Any] | None
+) -> list[list[Filter]]:
+    """`low <= (year, month, day) < high` for a reader whose filters have no OR."""
+    column, *rest = columns
+    if not rest:
+        return [[Filter(column, op, (at[0],)) for op, at in ((">=", low), ("<", high)) if at]]
+
+    def within(value: Any, low: list[Any] | None, high: list[Any] | None) -> list[list[Filter]]:
+        return [[Filter(column, "=", (value,)), *tail] for tail in _between(rest, low, high)]
+
+    if low and high and low[0] == high[0]:
+        return within(low[0], low[1:], high[1:])
+    middle = [Filter(column, op, (at[0],)) for op, at in ((">", low), ("<", high)) if at]
+    first = within(low[0], low[1:], None) if low else []
+    return [*first, middle, *(within(high[0], None, high[1:]) if high else [])]
+
+
+def joined(scopes: Sequence[Scope]) -> list[Scope]:
+    """The same rows in fewer scopes: windows that meet become one."""
+    runs: dict[str, list[Scope]] = {}
+    for scope in sorted(scopes, key=lambda scope: (scope.start is not None, scope.start)):
+        run = runs.setdefault(repr(scope.values), [])
+        last = run[-1] if run else None
+        if last and (last.end is None or scope.start is None or scope.start <= last.end):
+            run[-1] = replace(last, end=last.end and scope.end and max(last.end, scope.end))
+        else:
+            run.append(scope)
+    return [scope for run in runs.values() for scope in run]

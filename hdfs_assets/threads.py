@@ -1,0 +1,108 @@
+"""Running work on threads, with bounded memory and without ever blocking Ctrl-C."""
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from queue import Full, Queue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+DEFAULT_THREADS = min(4, os.cpu_count() or 1)
+# Calls that mostly wait for a server can overlap far beyond the number of cores.
+WAITING_THREADS = 8
+_STOP_SECONDS = 5
+
+
+def background(call: Callable[..., T], *args: Any) -> "Future[T]":
+    """Start a call on a daemon thread, so that one that never returns can't hold up exit."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def parallel(call: Callable[[T], R], items: Iterable[T], threads: int = WAITING_THREADS) -> list[R]:
+    """`map` on threads. After an error no further call starts."""
+    items = list(items)
+    if len(items) <= 1:
+        return [call(item) for item in items]
+    pool = ThreadPoolExecutor(threads)
+    try:
+        return list(pool.map(call, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@dataclass(frozen=True)
+class _End:
+    error: BaseException | None = None
+
+
+def concurrently(
+    sources: Iterable[Generator[T, None, None]], threads: int, *, ordered: bool = False
+) -> Generator[T, None, None]:
+    """Yield the items of all generators, running `threads` of them at a time.
+
+    Each runs at most an item or two ahead of the caller. Closing the result closes them all.
+    """
+    stop = threading.Event()
+    shared: Queue[T | _End] = Queue(1)
+    running: deque[Queue[T | _End]] = deque()
+    workers: list[threading.Thread] = []
+
+    def offer(queue: Queue[T | _End], item: T | _End) -> bool:
+        while not stop.is_set():
+            try:
+                queue.put(item, timeout=0.05)
+            except Full:
+                continue
+            return True
+        return False
+
+    def drain(source: Generator[T, None, None], queue: Queue[T | _End]) -> None:
+        try:
+            for item in source:
+                if not offer(queue, item):
+                    break
+            source.close()
+            offer(queue, _End())
+        except BaseException as error:
+            offer(queue, _End(error))
+
+    def start(count: int) -> None:
+        workers[:] = [worker for worker in workers if worker.is_alive()]
+        for source in islice(waiting, count):
+            running.append(Queue(2) if ordered else shared)
+            workers.append(threading.Thread(target=drain, args=(source, running[-1]), daemon=True))
+            workers[-1].start()
+
+    waiting = iter(sources)
+    try:
+        start(threads)
+        while running:
+            item = running[0].get()
+            if not isinstance(item, _End):
+                yield item
+            elif item.error is not None:
+                raise item.error
+            else:
+                running.popleft()
+                start(1)
+    finally:
+        stop.set()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for worker in workers:
+            worker.join(max(0, deadline - time.monotonic()))
