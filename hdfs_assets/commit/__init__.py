@@ -1,0 +1,1 @@
+"""Staging, the lock, the plan, recovery and receipts. Knows files, never rows."""

@@ -1,0 +1,67 @@
+"""A commit's plan, and carrying it out. Every step can be repeated.
+
+A transaction's folder holds `new/` and `old/`, which both mirror the table. Each change to the
+table is a rename into or out of that folder, so renaming the folder fences its owner.
+"""
+
+import logging
+import posixpath
+from contextlib import suppress
+
+from pydantic import field_validator
+
+from hdfs_assets.commit.area import Area
+from hdfs_assets.commit.receipt import Document, Part
+from hdfs_assets.errors import HdfsAssetsError
+
+log = logging.getLogger(__name__)
+
+PLAN = "plan.json"
+
+
+class Entry(Part):
+    """Whatever is at `path` leaves the table; with `put`, `new/<path>` takes its place."""
+
+    path: str
+    put: bool
+
+    @field_validator("path")
+    @classmethod
+    def _inside_the_table(cls, path: str) -> str:
+        if {"", ".", ".."}.intersection(path.split("/")):
+            raise ValueError(f"{path!r} is not inside the table")
+        return path
+
+
+class Plan(Document):
+    commit_id: str
+    entries: tuple[Entry, ...]
+
+
+def carry_out(area: Area, folder: str, plan: Plan) -> None:
+    """Make the renames, then unlock. Raises FileNotFoundError if `folder` was taken over."""
+    fs = area.fs
+    made: set[str] = set()
+    for entry in plan.entries:
+        live, new = f"{area.root}/{entry.path}", f"{folder}/new/{entry.path}"
+        if entry.put and fs.status(new) is None:
+            continue
+        with suppress(FileNotFoundError):
+            fs.rename(live, f"{folder}/old/{entry.path}")
+        if entry.put:
+            if (parent := posixpath.dirname(live)) not in made:
+                fs.mkdir(parent, parents=True)
+                made.add(parent)
+            fs.rename(new, live)
+    fs.rename(folder, f"{area.done}/{plan.commit_id}")
+
+
+def clear(area: Area, commit_id: str) -> None:
+    """Send what a finished commit replaced to the trash, and keep only the proof."""
+    done = f"{area.done}/{commit_id}"
+    try:
+        for status in area.fs.children(done):
+            replaced = status.name == "old" and area.fs.children(f"{done}/old")
+            (area.fs.trash if replaced else area.fs.delete)(f"{done}/{status.name}")
+    except (HdfsAssetsError, OSError) as error:
+        log.warning("Replaced files stay in %s for a day: %s", area.fs.url(done), error)

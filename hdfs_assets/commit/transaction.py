@@ -1,0 +1,136 @@
+"""One commit: lock, gather the changes, write the plan, rename."""
+
+import posixpath
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from hdfs_assets.commit import lock
+from hdfs_assets.commit.area import CLEAN_UP_SECONDS, KEEP_SECONDS, Area, new_id
+from hdfs_assets.commit.plan import PLAN, Entry, Plan, carry_out, clear
+from hdfs_assets.errors import CommitUnknownError, ConflictError, HdfsAssetsError
+from hdfs_assets.fs.base import write_bytes
+from hdfs_assets.threads import background, parallel
+
+T = TypeVar("T")
+
+
+class Draft:
+    """The changes of a commit, gathered under the lock. Paths are relative to the table."""
+
+    def __init__(self, area: Area, commit_id: str, folder: str) -> None:
+        self.area, self.commit_id, self.folder = area, commit_id, folder
+        self._made = {folder}
+        self._entries: dict[str, bool] = {}
+        self._replaced: list[str] = []
+
+    def new(self, path: str) -> str:
+        """Where to build what will be at `path`."""
+        return self._with_parents(f"{self.folder}/new/{path}")
+
+    def make_folder(self, path: str, *, replacing: bool) -> None:
+        """A folder to publish, with the permissions and ACLs of the one that it replaces."""
+        fs, new = self.area.fs, self.new(path)
+        fs.mkdir(new)
+        self._made.add(new)
+        if replacing:
+            fs.copy_access(f"{self.area.root}/{path}", new)
+        self.put(path, replacing=replacing)
+
+    def put(self, path: str, *, replacing: bool) -> None:
+        self._entries[path] = True
+        if replacing:
+            self._replaced.append(path)
+
+    def remove(self, path: str) -> None:
+        self._entries[path] = False
+        self._replaced.append(path)
+
+    def _with_parents(self, path: str) -> str:
+        # One level at a time: making all parents at once would bring a fenced folder back.
+        if (parent := posixpath.dirname(path)) not in self._made:
+            self.area.mkdir(self._with_parents(parent))
+            self._made.add(parent)
+        return path
+
+    def plan(self) -> Plan:
+        """Make sure that no rename will be refused halfway, and put them in order."""
+        fs, root = self.area.fs, self.area.root
+        if not self._entries:
+            return Plan(commit_id=self.commit_id, entries=())
+        for path in self._replaced:
+            self._with_parents(f"{self.folder}/old/{path}")
+        replaced = [f"{root}/{path}" for path in self._replaced]
+        parallel(lambda path: fs.check_rename(path, self.folder), replaced)
+        if arriving := {posixpath.dirname(p): p for p, put in self._entries.items() if put}:
+            parallel(
+                lambda parent: fs.check_rename(self.new(arriving[parent]), f"{root}/{parent}"),
+                arriving,
+            )
+            fs.check_quota(root, f"{self.folder}/new", replaced)
+
+        def order(path: str) -> tuple[bool, bool, int, str]:  # receipts last, the root's very last
+            return self._entries[path], path.endswith("_SUCCESS"), -path.count("/"), path
+
+        entries = (Entry(path=p, put=self._entries[p]) for p in sorted(self._entries, key=order))
+        return Plan(commit_id=self.commit_id, entries=tuple(entries))
+
+
+def commit(area: Area, build: Callable[[Draft], T]) -> T:
+    """Call `build` under the lock, then publish all of its changes or none."""
+    fs, commit_id, started = area.fs, new_id(), time.monotonic()
+    built: list[T] = []
+    planned = False
+    try:
+        folder = lock.acquire(area, commit_id)
+        with lock.heartbeat(fs, folder):
+            if Area.find(fs, area.root).path != area.path:
+                raise FileNotFoundError(area.path)
+            draft = Draft(area, commit_id, folder)
+            built.append(build(draft))
+            plan = draft.plan()
+            if not plan.entries:
+                _settle(area, commit_id)
+                return built[0]
+            write_bytes(fs, f"{folder}/{PLAN}.part", plan.to_bytes())
+            planned = True
+            fs.rename(f"{folder}/{PLAN}.part", f"{folder}/{PLAN}")  # the commit point
+            carry_out(area, folder, plan)
+    except BaseException as error:
+        settling = background(_settle, area, commit_id)
+        if not planned or not isinstance(error, Exception):
+            with suppress(HdfsAssetsError, OSError):
+                settling.result(CLEAN_UP_SECONDS)
+            raise _reported(area, error) from error.__cause__
+        if settling.exception() or time.monotonic() - started > KEEP_SECONDS / 2:
+            raise CommitUnknownError(
+                f"The commit to {fs.url(area.root)} was interrupted: {error} The next write, or "
+                "`hdfs-assets recover`, will leave all of it or none."
+            ) from error
+        if not settling.result():
+            raise _reported(area, error) from error.__cause__
+    else:
+        clear(area, commit_id)
+    with suppress(HdfsAssetsError, OSError):
+        area.sweep()
+    return built[0]
+
+
+def _settle(area: Area, commit_id: str) -> bool:
+    """Recover our own transaction, which fences any call of ours still on its way, and say
+    whether it was committed.
+    """
+    area.fs.delete(f"{area.path}/stage-{commit_id}")
+    while (held := lock.holder(area)) and held.name.startswith(commit_id):
+        lock.take_over(area, held.name)
+    return area.fs.status(f"{area.done}/{commit_id}") is not None
+
+
+def _reported(area: Area, error: BaseException) -> BaseException:
+    if isinstance(error, FileNotFoundError):
+        return ConflictError(
+            f"Another writer of {area.fs.url(area.root)} took this one for dead and took over its "
+            "lock. Nothing was published; try again."
+        )
+    return error

@@ -1,0 +1,1 @@
+"""HdfsTable: write, read, verify, compact."""

@@ -1,0 +1,157 @@
+"""Writing and reading a table's data files."""
+
+import io
+import re
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import xxhash
+
+from hdfs_assets.commit.area import new_id
+from hdfs_assets.commit.receipt import FileEntry, Total, add_totals
+from hdfs_assets.errors import ConflictError
+from hdfs_assets.fs.base import FileSystem, Output
+from hdfs_assets.table.definition import Definition, naming
+from hdfs_assets.table.totals import totals_of
+
+ROW_GROUP_BYTES = 32 << 20
+_OUR_NAME = re.compile(r"/part-\d{5,}-[0-9a-f]{32}\.[\w.]+$")
+
+
+@dataclass(frozen=True)
+class Staging:
+    """Where and how a write's files are made."""
+
+    fs: FileSystem
+    folder: str
+    definition: Definition
+    file_bytes: float
+    permission: int | None
+
+
+@dataclass(frozen=True)
+class StagedFile:
+    path: str
+    entry: FileEntry
+    totals: dict[str, Total]
+
+
+class _Sink(io.RawIOBase):
+    """Counts and hashes what a format writes."""
+
+    def __init__(self, output: Output) -> None:
+        self.output, self.size, self.hash = output, 0, xxhash.xxh3_64()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any, /) -> int:
+        view = memoryview(data).cast("B")
+        self.hash.update(view)
+        self.output.write(view)
+        self.size += len(view)
+        return len(view)
+
+    def tell(self) -> int:
+        return self.size
+
+
+class _OpenFile:
+    def __init__(self, staging: Staging, number: int) -> None:
+        definition = staging.definition
+        self.name = f"part-{number:05d}-{new_id()}{definition.format.suffix}"
+        self.path = f"{staging.folder}/{self.name}"
+        self.sink = _Sink(staging.fs.create(self.path, staging.permission))
+        self.writer = definition.format.writer(self.sink, definition.file_schema)
+        self.rows = 0
+        self.totals: dict[str, Total] = {}
+
+    def write(self, rows: pa.Table) -> None:
+        self.writer.write(rows)
+        self.rows += rows.num_rows
+        self.totals = add_totals([self.totals, totals_of(rows)])
+
+    def close(self) -> StagedFile:
+        self.writer.close()
+        self.sink.output.close()
+        checksum = self.sink.hash.hexdigest()
+        entry = FileEntry(name=self.name, size=self.sink.size, xxh3=checksum, rows=self.rows)
+        return StagedFile(self.path, entry, self.totals)
+
+
+class RollingFiles:
+    """One partition's files. The next one starts when one has reached the target size."""
+
+    def __init__(self, staging: Staging) -> None:
+        self._staging = staging
+        self._open: _OpenFile | None = None
+        self._closed: list[StagedFile] = []
+
+    def write(self, rows: pa.Table, size: float) -> None:
+        """`size` is about how many bytes the rows take in memory."""
+        groups = max(1, round(size / min(ROW_GROUP_BYTES, self._staging.file_bytes / 2)))
+        step = max(1, -(-rows.num_rows // groups))
+        for start in range(0, rows.num_rows, step):
+            self._open = self._open or _OpenFile(self._staging, len(self._closed))
+            self._open.write(rows.slice(start, step))
+            if self._open.sink.size >= self._staging.file_bytes:
+                self.close()
+
+    def close(self) -> list[StagedFile]:
+        if self._open:
+            self._closed.append(self._open.close())
+            self._open = None
+        return self._closed
+
+    def abandon(self) -> None:
+        if self._open:
+            self._open.sink.output.abandon()
+
+
+def empty_file(staging: Staging) -> StagedFile:
+    return _OpenFile(staging, 0).close()
+
+
+def read_file(
+    fs: FileSystem, path: str, definition: Definition, schema: pa.Schema, *, ours: bool = False
+) -> Generator[pa.Table, None, None]:
+    """The columns in `schema` of one data file."""
+    trusted = ours or (definition.ours and bool(_OUR_NAME.search(path)))
+    try:
+        with naming(fs.url(path)), fs.open(path) as file:
+            yield from definition.format.read(
+                file, schema, all_columns=definition.file_schema.names, trusted=trusted
+            )
+    except FileNotFoundError:
+        raise ConflictError(
+            f"{fs.url(path)} was replaced while the table was being read. Read it again."
+        ) from None
+
+
+def checksum_of(fs: FileSystem, path: str) -> str:
+    hashed = xxhash.xxh3_64()
+    with fs.open(path) as file:
+        while piece := file.read_buffer(8 << 20):
+            hashed.update(piece)
+    return hashed.hexdigest()
+
+
+def coalesced(tables: Iterable[pa.Table], size: int) -> Iterator[tuple[pa.Table, int]]:
+    """The same rows in tables of at least `size` bytes, each with its size. Nothing is copied."""
+    waiting: list[pa.Table] = []
+    held = 0
+    for table in tables:
+        if not table.num_rows:
+            continue
+        if waiting and table.schema != waiting[0].schema:
+            yield pa.concat_tables(waiting), held
+            waiting, held = [], 0
+        waiting.append(table)
+        held += table.nbytes
+        if held >= size:
+            yield pa.concat_tables(waiting), held
+            waiting, held = [], 0
+    if waiting:
+        yield pa.concat_tables(waiting), held

@@ -1,0 +1,143 @@
+"""A Hive-style table on HDFS or in a local folder."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from hdfs_assets.commit.lock import recover
+from hdfs_assets.partitions.calendar import Moment
+from hdfs_assets.partitions.scope import Slice
+from hdfs_assets.table import spark
+from hdfs_assets.table.compact import compact
+from hdfs_assets.table.engines import Engine, Threads
+from hdfs_assets.table.frames import arrow_rows, is_spark_frame
+from hdfs_assets.table.modes import Mode
+from hdfs_assets.table.publish import publish, verdict
+from hdfs_assets.table.read import pieces_of, stream, view
+from hdfs_assets.table.results import CheckError, WriteResult
+from hdfs_assets.table.seals import set_seals
+from hdfs_assets.table.settings import TableSettings
+from hdfs_assets.table.task import MEMORY_BYTES, Task, combined
+from hdfs_assets.table.verify import Report, verify_partition
+from hdfs_assets.table.write import Write, finished, staging_for
+from hdfs_assets.threads import DEFAULT_THREADS, parallel
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+Where = Mapping[str, Any] | None
+
+
+class HdfsTable(TableSettings):
+    """A table's place and settings. Making one connects to nothing.
+
+    `start` and `end` (exclusive) bound the time, and `where` gives a value, or a list of values,
+    for some columns.
+
+    Example:
+        table = HdfsTable("hdfs://nameservice1/data/sales", partition_by="year, month, day",
+                          time_column="sold_at")
+        table.write(frame, mode="overwrite", start="2025-09-01", end="2025-09-02")
+        table.read(columns=["amount"], start="2025-09-01").read_all()
+    """
+
+    def write(
+        self,
+        data: Any,
+        *,
+        mode: str,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        where: Where = None,
+        write_id: str | None = None,
+        run_id: str | None = None,
+    ) -> WriteResult:
+        """Publish all of `data` or none of it. An append with a known `write_id` adds nothing."""
+        rows = None if is_spark_frame(data) else arrow_rows(data)
+        schema = rows.schema if rows else spark.schema_of(data)
+        write = Write.plan(self, schema, mode, [Slice(start, end, where)], write_id, run_id)
+        checks = write.checks()
+        if write.mode == Mode.ERROR_IF_EXISTS:
+            for held in write.held():
+                verdict(write, held, export=False)
+        with staging_for(self, write.definition) as (area, staging):
+            task = Task(staging, checks, [], write.scopes)
+            engine: Engine
+            if rows:
+                # Spilling rows that the caller holds in memory anyway would save nothing.
+                memory = MEMORY_BYTES + 2 * rows.bytes_in_memory
+                engine = Threads()
+                staged = combined(
+                    engine.run([replace(task, splits=[lambda: rows.tables], memory=memory)])
+                )
+            else:
+                engine = spark.Spark(data.sparkSession)
+                staged = spark.stage_frame(data, task)
+            staged = finished(staging, checks, staged, engine)
+            for one in staged.values():
+                if one.findings:
+                    raise CheckError(one.findings)
+            return WriteResult(
+                tuple(publish(write, area, staging, staged)), write.definition.schema
+            )
+
+    def read(
+        self,
+        columns: str | Sequence[str] | None = None,
+        *,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        where: Where = None,
+    ) -> pa.RecordBatchReader:
+        """The rows as they were between two commits, partition columns included."""
+        seen = view(self, [Slice(start, end, where)], receipts=False)
+        return stream(*pieces_of(self, seen, columns), ordered=True)
+
+    def to_spark(
+        self,
+        session: "SparkSession",
+        columns: str | Sequence[str] | None = None,
+        *,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        where: Where = None,
+    ) -> "DataFrame":
+        """`read`, done by Spark's executors."""
+        seen = view(self, [Slice(start, end, where)], receipts=False)
+        return spark.Spark(session).frame(*pieces_of(self, seen, columns))
+
+    def verify(
+        self, *, start: Moment | None = None, end: Moment | None = None, where: Where = None
+    ) -> Report:
+        """Check files, sizes, checksums, rows and control totals against the receipts."""
+        seen = view(self, [Slice(start, end, where)])
+        reports = parallel(
+            lambda held: verify_partition(self, seen.definition, held), seen.held, DEFAULT_THREADS
+        )
+        return Report(tuple(reports))
+
+    def compact(
+        self,
+        *,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        where: Where = None,
+        run_id: str | None = None,
+    ) -> WriteResult:
+        """Merge small files up to `file_size_mb`. Healthy partitions aren't in the result."""
+        return compact(self, [Slice(start, end, where)], run_id)
+
+    def recover(self) -> str | None:
+        """Settle an interrupted commit now. Returns "finished", "discarded" or None."""
+        return recover(self.fs, self.root)
+
+    def unseal(
+        self, *, start: Moment | None = None, end: Moment | None = None, where: Where = None
+    ) -> int:
+        """Let retired partitions be written again, and say how many there were."""
+        seen = view(self, [Slice(start, end, where)])
+        sealed = [held for held in seen.held if held.sealed]
+        set_seals(self, seen.definition, sealed, sealed=False)
+        return len(sealed)

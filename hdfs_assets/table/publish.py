@@ -1,0 +1,238 @@
+"""The save modes: what a commit does with each partition, decided under the lock."""
+
+import logging
+import posixpath
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from hdfs_assets.commit.area import Area
+from hdfs_assets.commit.receipt import RECEIPT, Receipt, Source, add_totals, load
+from hdfs_assets.commit.transaction import Draft, commit
+from hdfs_assets.errors import ConflictError, DataError, ExistsError
+from hdfs_assets.partitions.layout import Partition, sort_key
+from hdfs_assets.partitions.scope import Scope
+from hdfs_assets.table.changes import Changes
+from hdfs_assets.table.definition import Definition, for_writing, stored
+from hdfs_assets.table.files import Staging, empty_file
+from hdfs_assets.table.folders import Folders, Held
+from hdfs_assets.table.foreign import walk
+from hdfs_assets.table.modes import Mode
+from hdfs_assets.table.read import rows_in
+from hdfs_assets.table.results import Outcome, PartitionResult
+from hdfs_assets.table.task import Staged
+from hdfs_assets.table.write import Write
+from hdfs_assets.threads import parallel
+
+log = logging.getLogger(__name__)
+
+Verdict = tuple[Outcome, str]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What an export adds to a commit."""
+
+    source_of: Callable[[Partition], Source | None]
+    # May what is staged replace what is held, in a table so defined?
+    judge: Callable[[Definition, Held, Staged], Verdict | None]
+    allow_shrink: bool
+    with_rows: Collection[Partition] = field(default_factory=set)  # in this commit or another
+    last: bool = True  # only the last commit empties the rest of the scope
+
+
+def verdict(write: Write, held: Held, *, export: bool) -> Verdict | None:
+    """Why a write leaves a partition alone, if it does."""
+    where = posixpath.join(write.table.url, *held.folders[:1]).rstrip("/")
+    if write.mode == Mode.APPEND and held.receipt and write.write_id in held.receipt.write_ids:
+        return "skipped", f"already holds the append {write.write_id!r}"
+    if write.mode == Mode.IGNORE and held.has_data:
+        return "skipped", "already holds data, and the mode is ignore"
+    if write.mode == Mode.ERROR_IF_EXISTS and held.has_data:
+        raise ExistsError(f"{where} already holds data, and the mode is error_if_exists.")
+    if held.sealed:
+        if export:
+            return "skipped", "is sealed, because its range was retired from Kudu"
+        raise _sealed(where)
+    return None
+
+
+def _sealed(where: str) -> ExistsError:
+    return ExistsError(
+        f"{where} is sealed: its range was retired from Kudu, so this is the only copy. "
+        "Call unseal() first if you mean to change it."
+    )
+
+
+def targets(write: Write, folders: Folders, with_rows: Collection[Partition]) -> list[Partition]:
+    """The partitions of the scope that get no rows: those that exist, and those that it names."""
+    columns = write.definition.layout.columns
+    if not columns:
+        return [] if with_rows else [()]
+    existing = folders.within(write.declared)
+    known = [dict(zip(columns, p, strict=True)) for p in (*existing, *with_rows)]
+    empty = set() if write.mode == Mode.APPEND else set(existing).difference(with_rows)
+    seen: dict[tuple[str, ...], set[Partition]] = {}
+    for part in (part for scope in write.declared for part in scope.parts()):
+        fixed = tuple(part)
+        if fixed not in seen:
+            seen[fixed] = {tuple(values[column] for column in fixed) for values in known}
+        if tuple(part.values()) not in seen[fixed]:
+            empty.add(tuple(map(part.get, columns)))  # null stands in for what isn't fixed
+    return sorted(empty, key=sort_key)
+
+
+def result_for(
+    write: Write, held: Held, status: Outcome, reason: str = "", folder: str | None = None
+) -> PartitionResult:
+    layout = write.definition.layout
+    if folder is None:
+        folder = next(
+            iter(held.folders), layout.folder(held.partition, padded=write.definition.padded)
+        )
+    values = dict(zip(layout.columns, held.partition, strict=True))
+    return PartitionResult(values, folder, status, reason)
+
+
+def publish(
+    write: Write,
+    area: Area,
+    staging: Staging,
+    staged: Mapping[Partition, Staged],
+    origin: Origin | None = None,
+) -> list[PartitionResult]:
+    """Commit staged partitions that have passed their checks."""
+    staged = dict(staged)
+    if not write.definition.layout.fields and not (origin and origin.with_rows) and not staged:
+        # An empty file keeps the schema for readers that don't know our receipts.
+        staged[()] = Staged(() if write.mode == Mode.APPEND else (empty_file(staging),))
+    if name := write.table.file_name:
+        for partition, one in staged.items():
+            [file] = one.files
+            named = replace(file, entry=file.entry.model_copy(update={"name": name}))
+            staged[partition] = replace(one, files=(named,))
+    build = _whole_table if write.mode == Mode.OVERWRITE_TABLE else _partitions
+    results = commit(area, lambda draft: build(write, draft, staged, origin))
+    for result in results:
+        if result.status == "skipped":
+            log.warning("Skipped %s/%s: it %s", write.table.url, result.folder, result.reason)
+    return results
+
+
+def _partitions(
+    write: Write, draft: Draft, staged: Mapping[Partition, Staged], origin: Origin | None
+) -> list[PartitionResult]:
+    table, definition = write.table, write.definition
+    existing = stored(table)
+    now = for_writing(table, write.data_schema, existing)
+    if (now.schema, now.layout, now.format.name) != (
+        definition.schema,
+        definition.layout,
+        definition.format.name,
+    ):
+        raise ConflictError(f"{table.url} was defined anew by another writer meanwhile. Try again.")
+    changes = Changes(draft, now, table.file_permission, write.run_id)
+    folders = Folders(draft.area.fs, draft.area.root, now.layout)
+    partitions = list(staged)
+    if origin is None or origin.last:
+        partitions += targets(write, folders, {*staged, *(origin.with_rows if origin else ())})
+
+    def one(held: Held) -> PartitionResult:
+        new = staged.get(held.partition, Staged())
+        refusal = verdict(write, held, export=origin is not None)
+        if refusal is None and origin and write.mode == Mode.OVERWRITE:
+            refusal = origin.judge(existing or now, held, new)
+        if refusal:
+            return result_for(write, held, *refusal)
+        folder = next(iter(held.folders), None)
+        if folder is None:
+            folder = folders.folder_for(held.partition, padded=now.padded)
+        return _put(write, changes, held, folder, new, origin)
+
+    results = parallel(one, folders.held(sorted(partitions, key=sort_key)))
+    changed = existing is None or not existing.ours or existing.info != now.info
+    wrote = not results or any(result.status == "written" for result in results)
+    if now.layout.fields and changed and wrote:
+        changes.add("", [], changes.receipt())
+    return results
+
+
+def _whole_table(
+    write: Write, draft: Draft, staged: Mapping[Partition, Staged], origin: Origin | None
+) -> list[PartitionResult]:
+    definition = write.definition
+    _check_nothing_is_lost(write, staged, origin)
+    changes = Changes(draft, definition, write.table.file_permission, write.run_id)
+
+    def one(partition: Partition) -> PartitionResult:
+        held, folder = Held.nothing(partition), definition.layout.folder(partition)
+        return _put(write, changes, held, folder, staged[partition], origin)
+
+    results = parallel(one, sorted(staged, key=sort_key))
+    if definition.layout.fields:
+        changes.build("", [], changes.receipt())
+    changes.replace_root()
+    return results
+
+
+def _check_nothing_is_lost(
+    write: Write, staged: Mapping[Partition, Staged], origin: Origin | None
+) -> None:
+    """What replacing the whole table must not do: break a seal, or shrink an export's archive."""
+    table = write.table
+    fs, root = table.fs, table.root
+    flags = [path for path, status in walk(fs, root) if status.name == RECEIPT and status.size]
+    for path, receipt in zip(flags, parallel(partial(load, Receipt, fs), flags), strict=True):
+        if receipt and receipt.sealed:
+            raise _sealed(fs.url(posixpath.dirname(path)))
+    if origin is None or origin.allow_shrink or (existing := stored(table)) is None:
+        return
+    folders = Folders(fs, root, existing.layout)
+    everything = folders.held(folders.within([Scope(existing.layout)]))
+    if existing.layout.fields != write.definition.layout.fields:
+        before = sum(rows_in(table, existing, held) for held in everything)
+        if (after := sum(one.rows for one in staged.values())) < before:
+            raise DataError(
+                f"Nothing was replaced: {table.url} would go from {before:,} rows to {after:,}. "
+                "If that is right, export again with allow_shrink."
+            )
+        return
+    for held in everything:
+        if refusal := origin.judge(existing, held, staged.get(held.partition, Staged())):
+            raise DataError(f"Nothing was replaced. {result_for(write, held, *refusal)}")
+
+
+def _put(
+    write: Write, changes: Changes, held: Held, folder: str, new: Staged, origin: Origin | None
+) -> PartitionResult:
+    appending = write.mode == Mode.APPEND
+    before = held.receipt if appending else None
+    files = (*(before.files if before else ()), *new.entries)
+    listed = {file.name for file in files}
+    here = [posixpath.basename(p) for p in held.files if posixpath.dirname(p) == folder]
+    source = origin.source_of(held.partition) if origin else None
+    receipt = changes.receipt(
+        rows=sum(file.rows for file in files),
+        files=files,
+        others=(before.others if before else [n for n in here if n not in listed])
+        if appending
+        else (),
+        totals=add_totals([before.totals if before else {}, *(file.totals for file in new.files)]),
+        write_ids=[*(before.write_ids if before else ()), *filter(None, [write.write_id])]
+        if appending
+        else (),
+        source=None if appending and held.has_data else source,
+    )
+    if write.mode == Mode.OVERWRITE_TABLE:
+        changes.build(folder, new.files, receipt)
+    elif appending and held.folders:
+        changes.add(folder, new.files, receipt)
+    else:
+        changes.replace(held, folder, new.files, receipt)
+    return replace(
+        result_for(write, held, "written", folder=folder),
+        rows=new.rows,
+        files=len(new.files),
+        bytes=sum(entry.size for entry in new.entries),
+        commit_id=changes.draft.commit_id,
+    )

@@ -1,0 +1,122 @@
+"""Reading a table as it was between two commits."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hdfs_assets.commit.lock import between_commits
+from hdfs_assets.errors import NotFoundError
+from hdfs_assets.fs.base import FileSystem
+from hdfs_assets.partitions.filters import Filter, field_named, names_of, passing
+from hdfs_assets.partitions.layout import Partition
+from hdfs_assets.partitions.scope import Scope, Slice, joined
+from hdfs_assets.table.definition import Definition, stored
+from hdfs_assets.table.files import read_file
+from hdfs_assets.table.folders import Folders, Held
+from hdfs_assets.table.settings import TableSettings
+from hdfs_assets.threads import DEFAULT_THREADS, concurrently
+
+Piece = Callable[[], Generator[pa.Table, None, None]]
+
+
+@dataclass(frozen=True)
+class View:
+    """The partitions that some slices touch, all seen at one moment."""
+
+    definition: Definition
+    scopes: list[Scope]
+    held: list[Held]
+    base: str  # what the paths of the files are relative to
+
+
+def view(table: TableSettings, slices: Sequence[Slice] = (), *, receipts: bool = True) -> View:
+    fs, root = table.fs, table.root
+
+    def look() -> View:
+        definition = stored(table)
+        status = fs.status(root)
+        if definition is None or status is None:
+            raise NotFoundError(f"There is no table at {table.url}: nothing was written there.")
+        layout = definition.layout
+        scopes = joined([Scope.of(one, layout, definition.schema) for one in slices or [Slice()]])
+        if not status.is_folder:
+            held = Held((), ("",), {status.name: status.size}, False, None)
+            return View(definition, scopes, [held], root.rpartition("/")[0])
+        folders = Folders(fs, root, layout)
+        return View(
+            definition, scopes, folders.held(folders.within(scopes), receipts=receipts), root
+        )
+
+    return between_commits(fs, root, look)
+
+
+def read_piece(
+    fs: FileSystem,
+    path: str,
+    definition: Definition,
+    partition: Partition,
+    schema: pa.Schema,
+    filters: Sequence[Sequence[Filter]] = (),
+    *,
+    ours: bool = False,
+) -> Generator[pa.Table, None, None]:
+    """One file's rows with their partition's values; with filters, those that pass one list."""
+    values = dict(zip(definition.layout.columns, partition, strict=True))
+    needed = dict.fromkeys([*schema.names, *(one.column for each in filters for one in each)])
+    in_file = pa.schema(definition.schema.field(name) for name in needed if name not in values)
+    for rows in read_file(fs, path, definition, in_file, ours=ours):
+        count = rows.num_rows
+        for field in map(definition.schema.field, needed.keys() & values.keys()):
+            rows = rows.append_column(
+                field, pa.repeat(pa.scalar(values[field.name], field.type), count)
+            )
+        if filters:
+            rows = rows.filter(reduce(pc.or_, (passing(rows, each) for each in filters)))
+        yield rows.select(schema.names)
+
+
+def pieces_of(
+    table: TableSettings, seen: View, columns: str | Sequence[str] | None = None
+) -> tuple[pa.Schema, list[Piece]]:
+    """The schema of a read, and a picklable function for each of its files."""
+    definition = seen.definition
+    wanted = [name for name in names_of(columns) if name != "*"] or definition.schema.names
+    schema = pa.schema(field_named(definition.schema, name, table.url) for name in wanted)
+    by_row = any(scope.partial() for scope in seen.scopes)
+    filters = [each for scope in seen.scopes for each in scope.filters()] if by_row else []
+    fs = table.fs
+    return schema, [
+        partial(
+            read_piece,
+            *(fs, f"{seen.base}/{path}", definition, held.partition, schema, filters),
+            ours=held.vouched_for or (definition.ours and path == table.file_name),
+        )
+        for held in seen.held
+        for path, size in held.files.items()
+        if size
+    ]
+
+
+def rows_in(table: TableSettings, definition: Definition, held: Held) -> int:
+    if held.receipt and held.vouched_for:
+        return held.receipt.rows
+    return sum(map(len, read_held(table, definition, held, definition.file_schema.names[:1])))
+
+
+def read_held(
+    table: TableSettings, definition: Definition, held: Held, columns: Sequence[str]
+) -> Iterator[pa.Table]:
+    _, pieces = pieces_of(table, View(definition, [], [held], table.root), columns)
+    return (rows for piece in pieces for rows in piece())
+
+
+def stream(
+    schema: pa.Schema, pieces: Iterable[Piece], threads: int = DEFAULT_THREADS, *, ordered: bool
+) -> pa.RecordBatchReader:
+    tables = concurrently((piece() for piece in pieces), threads, ordered=ordered)
+    return pa.RecordBatchReader.from_batches(
+        schema, (batch for rows in tables for batch in rows.to_batches())
+    )

@@ -1,0 +1,88 @@
+"""Everything that a user can say about an HDFS table."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from hdfs_assets.errors import ConfigError
+from hdfs_assets.formats import file_format
+from hdfs_assets.fs import zones
+from hdfs_assets.fs.base import FileSystem
+from hdfs_assets.fs.connection import DEFAULT_PORT, HdfsConnection
+from hdfs_assets.fs.location import locate
+from hdfs_assets.partitions.calendar import zone_named
+from hdfs_assets.partitions.filters import names_of
+from hdfs_assets.partitions.names import is_hidden
+
+
+@dataclass(frozen=True)
+class TableSettings:
+    """A setting left as None is taken from the table if it exists."""
+
+    path: str | os.PathLike[str]
+    _: KW_ONLY
+    format: str | None = None
+    compression: str | None = None
+    format_options: Mapping[str, Any] | None = None
+    partition_by: str | Sequence[str] | None = None
+    time_column: str | None = None
+    time_format: str | None = None
+    timezone: str | None = None
+    schema: Any = None
+    checks: Any = None
+    file_name: str | None = None
+    file_size_mb: float = 256
+    permission: int | str | None = None
+    zone: str | None = None
+    host: str | None = None
+    port: int = DEFAULT_PORT
+    connection: HdfsConnection | None = None
+
+    def __post_init__(self) -> None:
+        fs, root = locate(self.path, self.host, self.port, self.connection)
+        if root == "/":
+            raise ConfigError("A table can't be the root of a file system. Give a folder.")
+        if self.zone:
+            zones.check_path(fs, root, self.zone)
+        if self.format:
+            file_format(self.format, self.compression, self.format_options)
+        if self.timezone:
+            zone_named(self.timezone)
+        if not self.file_size_mb > 0:
+            raise ConfigError(f"file_size_mb must be above 0, and is {self.file_size_mb}.")
+        name = self.file_name
+        if name is not None and (not name or is_hidden(name) or set(name) & set("/:")):
+            raise ConfigError(f"file_name {name!r} must be a plain name, such as customers.csv.")
+        if name and names_of(self.partition_by):
+            raise ConfigError("file_name makes the table one file, so it can't have partition_by.")
+        _ = self.file_permission
+
+    @property
+    def fs(self) -> FileSystem:
+        return locate(self.path, self.host, self.port, self.connection)[0]
+
+    @property
+    def root(self) -> str:
+        return locate(self.path, self.host, self.port, self.connection)[1]
+
+    @property
+    def url(self) -> str:
+        return self.fs.url(self.root)
+
+    @property
+    def file_bytes(self) -> int:
+        return int(self.file_size_mb * 2**20)
+
+    @property
+    def file_permission(self) -> int | None:
+        given = self.permission
+        if given is None:
+            return None
+        try:
+            bits = int(given, 8) if isinstance(given, str) else given
+        except ValueError:
+            bits = 0
+        if not 0o400 <= bits <= 0o777:
+            raise ConfigError(f'permission is {given!r}. Write it as 0o640, or as the text "640".')
+        return bits

@@ -1,0 +1,180 @@
+"""The one way for the data: exact cast, checks, split by partition, encode, stage.
+
+Threads and Spark executors run the same task.
+"""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hdfs_assets.commit.receipt import FileEntry
+from hdfs_assets.errors import CastError, ScopeError
+from hdfs_assets.partitions import routing
+from hdfs_assets.partitions.filters import passing
+from hdfs_assets.partitions.layout import Partition
+from hdfs_assets.partitions.scope import Scope
+from hdfs_assets.schema.cast import conform
+from hdfs_assets.schema.checks import Checks, Findings
+from hdfs_assets.schema.findings import samples
+from hdfs_assets.table.files import StagedFile, Staging, coalesced
+from hdfs_assets.table.results import CheckError
+from hdfs_assets.table.stager import Stager
+from hdfs_assets.threads import concurrently
+
+log = logging.getLogger(__name__)
+
+_LOG_SECONDS = 30
+BATCH_BYTES = 16 << 20
+MEMORY_BYTES = 96 << 20
+
+Split = Callable[[], Iterable[pa.Table]]
+
+
+@dataclass(frozen=True)
+class Staged:
+    """One partition's outcome. With findings its files must not be published."""
+
+    files: tuple[StagedFile, ...] = ()
+    rows: int = 0
+    findings: Findings = field(default_factory=Findings)
+
+    def __add__(self, other: "Staged") -> "Staged":
+        findings = self.findings + other.findings
+        return Staged(self.files + other.files, self.rows + other.rows, findings)
+
+    @property
+    def entries(self) -> tuple[FileEntry, ...]:
+        return tuple(file.entry for file in self.files)
+
+
+def combined(results: Iterable[dict[Partition, Staged]]) -> dict[Partition, Staged]:
+    together: dict[Partition, Staged] = {}
+    for result in results:
+        for partition, staged in result.items():
+            together[partition] = together[partition] + staged if partition in together else staged
+    return together
+
+
+@dataclass(frozen=True)
+class Task:
+    """Call it to run it. It yields None after each batch, so that it can be stopped."""
+
+    staging: Staging
+    checks: Checks
+    splits: Sequence[Split]
+    scopes: Sequence[Scope] = ()  # a row outside them all is an error
+    # An export's task keeps these partitions' rows, and a bad row fails only its own partition.
+    keep: frozenset[Partition] | None = None
+    memory: float = MEMORY_BYTES
+
+    def __call__(self, threads: int) -> Generator[dict[Partition, Staged] | None, None, None]:
+        splits = deque(self.splits)
+        lanes = [self._prepared(splits) for _ in range(min(threads, len(splits)))]
+        stager = Stager(self.staging, self.memory)
+        rows: dict[Partition, int] = {}
+        failed: dict[Partition, Findings] = {}
+        logged = time.monotonic()
+        try:
+            with closing(concurrently(lanes, threads)) as batches:
+                for pieces, findings, bytes_a_row in batches:
+                    for partition, piece in pieces.items():
+                        rows[partition] = rows.get(partition, 0) + piece.num_rows
+                    for partition, found in findings.items():
+                        failed[partition] = failed.get(partition, Findings()) + found
+                    stager.add({p: t for p, t in pieces.items() if p not in failed}, bytes_a_row)
+                    if time.monotonic() - logged > _LOG_SECONDS:
+                        logged = time.monotonic()
+                        log.info("A task has staged %s rows so far", f"{sum(rows.values()):,}")
+                    yield None
+            files = stager.finish()
+        except BaseException:
+            stager.abandon()
+            raise
+        yield {
+            partition: Staged(
+                tuple(files.get(partition, ())), count, failed.get(partition, Findings())
+            )
+            for partition, count in rows.items()
+        }
+
+    def _prepared(
+        self, splits: deque[Split]
+    ) -> Generator[tuple[dict[Partition, pa.Table], dict[Partition, Findings], float], None, None]:
+        first_row = 0
+        for rows, size in coalesced(_taking(splits), BATCH_BYTES):
+            try:
+                yield self._routed(self._checked(rows, first_row), first_row), {}, size / len(rows)
+            except (CastError, CheckError):
+                if self.keep is None:
+                    raise
+                yield *self._one_by_one(rows), size / len(rows)
+            first_row += len(rows)
+
+    def _checked(self, rows: pa.Table, first_row: int) -> pa.Table:
+        rows = conform(rows, self.staging.definition.row_schema, first_row)
+        if findings := self.checks.batch(rows, first_row):
+            raise CheckError(findings)
+        return rows
+
+    def _routed(self, rows: pa.Table, first_row: int) -> dict[Partition, pa.Table]:
+        definition = self.staging.definition
+        codes, partitions = routing.classify(rows, definition.layout, first_row)
+        self._check_scope(rows, partitions, first_row)
+        pieces = routing.split(rows.select(definition.file_schema.names), codes, partitions)
+        return {p: piece for p, piece in pieces.items() if self.keep is None or p in self.keep}
+
+    def _one_by_one(
+        self, rows: pa.Table
+    ) -> tuple[dict[Partition, pa.Table], dict[Partition, Findings]]:
+        """Find the partitions that a failed batch's bad rows belong to."""
+        definition = self.staging.definition
+        inputs = definition.layout.inputs
+        keys = conform(rows.select(inputs), pa.schema(map(definition.schema.field, inputs)))
+        pieces = routing.split(rows, *routing.classify(keys, definition.layout))
+        pieces = {p: piece for p, piece in pieces.items() if p in (self.keep or ())}
+        findings = {}
+        for partition, piece in pieces.items():
+            try:
+                pieces[partition] = self._checked(piece, 0).select(definition.file_schema.names)
+            except CheckError as error:
+                findings[partition] = error.findings
+            except CastError as error:
+                check = f"exact cast (it {error.reason})"
+                findings[partition] = Findings(
+                    1, samples(piece, [error.row], [error.column], check, 0)
+                )
+        return pieces, findings
+
+    def _check_scope(self, rows: pa.Table, partitions: list[Partition], first_row: int) -> None:
+        scopes = [scope for scope in self.scopes if scope.declared]
+        if not scopes:
+            return
+        stray = next((p for p in partitions if not any(s.touches(p) for s in scopes)), None)
+        what = None if stray is None else f"Rows of {scopes[0].layout.folder(stray)} are"
+        if what is None and any(scope.partial() for scope in scopes):
+            masks = (passing(rows, filters) for scope in scopes for filters in scope.filters())
+            if (row := pc.index(reduce(pc.or_, masks), False).as_py()) >= 0:
+                what = f"Row {first_row + row} is"
+        if what:
+            raise ScopeError(
+                f"{what} outside the scope of this write ({'; '.join(map(str, scopes[:3]))}), so "
+                "nothing was published. Filter the rows, or widen the scope."
+            )
+
+
+def _taking(splits: deque[Split]) -> Iterator[pa.Table]:
+    """The rows of the splits that no other lane has taken."""
+    while True:
+        split = None
+        with suppress(IndexError):
+            split = splits.popleft()
+        if split is None:
+            return
+        yield from split()

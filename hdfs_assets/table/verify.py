@@ -1,0 +1,108 @@
+"""Checking partitions against their receipts, with no Kudu at all."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from hdfs_assets.commit.receipt import Receipt, Total, add_totals
+from hdfs_assets.errors import DataError, SchemaError
+from hdfs_assets.table.definition import Definition
+from hdfs_assets.table.files import checksum_of, read_file
+from hdfs_assets.table.folders import Held
+from hdfs_assets.table.settings import TableSettings
+from hdfs_assets.table.totals import totals_of
+
+
+@dataclass(frozen=True)
+class PartitionReport:
+    """`unverified` means that another program wrote it, so there is nothing to check against."""
+
+    values: dict[str, Any]
+    folder: str
+    status: Literal["ok", "unverified", "failed"]
+    rows: int | None = None
+    files: int = 0
+    bytes: int = 0
+    problems: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `verify` found. It is true only if every partition is ok.
+
+    Example:
+        report = table.verify()
+        assert report, report.problems
+    """
+
+    partitions: tuple[PartitionReport, ...]
+
+    def __bool__(self) -> bool:
+        return all(part.status == "ok" for part in self.partitions)
+
+    @property
+    def problems(self) -> list[str]:
+        return [
+            f"{part.folder or 'the table'}: {problem}"
+            for part in self.partitions
+            for problem in part.problems
+        ]
+
+
+def verify_partition(table: TableSettings, definition: Definition, held: Held) -> PartitionReport:
+    receipt = held.receipt
+    status: Literal["ok", "unverified", "failed"] = "unverified"
+    problems = ["has no receipt, so another program wrote it"]
+    if receipt:
+        problems = list(file_problems(table, held, receipt))
+        problems = problems or list(_row_problems(table, definition, held, receipt))
+        status = "failed" if problems else "unverified" if receipt.others else "ok"
+        problems += [f"{name} is another program's, and has no checksum" for name in receipt.others]
+    return PartitionReport(
+        dict(zip(definition.layout.columns, held.partition, strict=True)),
+        held.folders[0],
+        status,
+        receipt.rows if receipt else None,
+        len(held.files),
+        sum(held.files.values()),
+        tuple(problems),
+    )
+
+
+def file_problems(table: TableSettings, held: Held, receipt: Receipt) -> Iterator[str]:
+    folder = held.folders[0]
+    known = [*receipt.others, *(entry.name for entry in receipt.files)]
+    paths = {posixpath.join(folder, name) for name in known}
+    yield from (f"{path} is missing" for path in sorted(paths - held.files.keys()))
+    yield from (f"{path} was added" for path in sorted(held.files.keys() - paths))
+    for entry in receipt.files:
+        path = posixpath.join(folder, entry.name)
+        if (size := held.files.get(path)) is None:
+            continue
+        if size < entry.size:
+            yield f"{path} is cut short: {size:,} bytes of {entry.size:,}"
+        elif checksum_of(table.fs, f"{table.root}/{path}") != entry.xxh3:
+            yield f"{path} was altered: its checksum is not the receipt's"
+
+
+def _row_problems(
+    table: TableSettings, definition: Definition, held: Held, receipt: Receipt
+) -> Iterator[str]:
+    totals: dict[str, Total] = {}
+    count = 0
+    for entry in receipt.files:
+        path = posixpath.join(table.root, held.folders[0], entry.name)
+        try:
+            for rows in read_file(table.fs, path, definition, definition.file_schema, ours=True):
+                count += rows.num_rows
+                totals = add_totals([totals, totals_of(rows)])
+        except (DataError, SchemaError) as error:
+            yield str(error)
+            return
+    if count != receipt.rows:
+        yield f"holds {count:,} rows, and its receipt says {receipt.rows:,}"
+    for column in definition.file_schema.names:
+        found, expected = totals.get(column, Total()), receipt.totals.get(column, Total())
+        if found != expected:
+            yield f"the control total of {column!r} is {found}, and its receipt says {expected}"

@@ -1,0 +1,128 @@
+"""One write to a table: its checks beforehand, its staging, and its commits."""
+
+import math
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pyarrow as pa
+
+from hdfs_assets.commit.area import Area
+from hdfs_assets.commit.lock import between_commits
+from hdfs_assets.errors import ConfigError, ScopeError
+from hdfs_assets.fs import zones
+from hdfs_assets.partitions.layout import Partition
+from hdfs_assets.partitions.scope import Scope, Slice, joined
+from hdfs_assets.schema.checks import Checks
+from hdfs_assets.table import rewrite
+from hdfs_assets.table.definition import Definition, for_writing, stored
+from hdfs_assets.table.engines import Engine
+from hdfs_assets.table.files import Staging
+from hdfs_assets.table.folders import Folders, Held
+from hdfs_assets.table.modes import Mode
+from hdfs_assets.table.settings import TableSettings
+from hdfs_assets.table.task import Staged, combined
+
+
+@dataclass(frozen=True)
+class Write:
+    """What a write is going to do. Making one changes nothing."""
+
+    table: TableSettings
+    mode: Mode
+    data_schema: pa.Schema
+    definition: Definition
+    scopes: list[Scope]
+    write_id: str | None = None
+    run_id: str | None = None
+
+    @classmethod
+    def plan(
+        cls,
+        table: TableSettings,
+        data_schema: pa.Schema,
+        mode: str,
+        slices: Sequence[Slice] = (),
+        write_id: str | None = None,
+        run_id: str | None = None,
+    ) -> "Write":
+        mode = Mode.parse(mode)
+        existing = None
+        if mode != Mode.OVERWRITE_TABLE:
+            existing = between_commits(table.fs, table.root, partial(stored, table))
+        definition = for_writing(table, data_schema, existing)
+        scopes = [
+            Scope.of(one, definition.layout, definition.schema) for one in slices or [Slice()]
+        ]
+        return cls(table, mode, data_schema, definition, [], write_id, run_id).within(scopes)
+
+    def within(self, scopes: Sequence[Scope]) -> "Write":
+        """The same write, with these scopes."""
+        if self.mode == Mode.OVERWRITE_TABLE and any(scope.declared for scope in scopes):
+            raise ScopeError(
+                "Mode overwrite_table replaces the whole table, so it takes no bounds or "
+                "partition keys. Use mode overwrite to replace only those."
+            )
+        if self.table.file_name and (self.mode == Mode.APPEND or self.definition.layout.fields):
+            raise ConfigError(
+                "A table with file_name is one file: it can't be appended to or have partitions."
+            )
+        scopes = joined(scopes)
+        for scope in scopes:
+            scope.parts()  # refuses too many
+            if self.mode != Mode.APPEND:
+                scope.require_whole_folders(self.mode)
+        return replace(self, scopes=scopes)
+
+    @property
+    def declared(self) -> list[Scope]:
+        return [scope for scope in self.scopes if scope.declared]
+
+    def checks(self) -> Checks:
+        schema, rules = self.table.schema, self.table.checks
+        if not isinstance(schema, str | os.PathLike | pa.Schema | None):
+            if rules not in (None, schema):
+                raise ConfigError(
+                    "schema is a pandera model, so put the checks in it, and leave checks out."
+                )
+            rules = schema
+        return Checks(self.definition.row_schema, rules)
+
+    def held(
+        self, partitions: Collection[Partition] = (), *, everywhere: bool = False
+    ) -> list[Held]:
+        """What these partitions hold now, and those of the scope, if declared or `everywhere`."""
+        fs, root, layout = self.table.fs, self.table.root, self.definition.layout
+
+        def look() -> list[Held]:
+            folders = Folders(fs, root, layout)
+            declared = folders.within(
+                self.scopes if everywhere or not layout.fields else self.declared
+            )
+            return folders.held(dict.fromkeys([*declared, *partitions]))
+
+        return between_commits(fs, root, look)
+
+
+@contextmanager
+def staging_for(table: TableSettings, definition: Definition) -> Iterator[tuple[Area, Staging]]:
+    area = Area.open(table.fs, table.root)
+    with area.staging() as folder:
+        if table.zone:
+            zones.check_encrypted(area.fs, folder, table.zone)
+        file_bytes = math.inf if table.file_name else table.file_bytes
+        yield area, Staging(area.fs, folder, definition, file_bytes, table.file_permission)
+
+
+def finished(
+    staging: Staging, checks: Checks, staged: Mapping[Partition, Staged], engine: Engine
+) -> dict[Partition, Staged]:
+    """Merge small files, and run the checks that need a whole partition."""
+    jobs = [
+        partial(rewrite.finish, staging, checks, partition, one)
+        for partition, one in staged.items()
+        if not one.findings and (checks.needs_whole or rewrite.small_files(staging, one))
+    ]
+    return {**staged, **combined(engine.run(jobs))}
