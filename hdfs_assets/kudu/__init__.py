@@ -1,0 +1,1 @@
+"""KuduTable, and the only code that touches a Kudu client."""

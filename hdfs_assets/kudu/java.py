@@ -1,0 +1,166 @@
+"""Reading a table through Kudu's Java client."""
+
+from collections.abc import Generator, Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import lru_cache
+from typing import Any
+
+import jpype
+import pyarrow as pa
+
+from hdfs_assets.commit.area import new_id
+from hdfs_assets.kudu import columnar
+from hdfs_assets.kudu.client import Cluster, Description, HistoryError, Scan, Token
+from hdfs_assets.kudu.jvm import java, private
+from hdfs_assets.kudu.login import calling, connect
+from hdfs_assets.kudu.predicates import predicate
+from hdfs_assets.kudu.types import arrow_field
+from hdfs_assets.partitions.filters import Filter
+
+BATCH_BYTES = 8 << 20  # the most that a tablet server gives
+KEEP_ALIVE_MS = 15_000
+DEFAULT_RETENTION_S = 7 * 24 * 3600
+
+
+def tablet_id(token: Any) -> str:
+    return bytes(token.getTablet().getTabletId()).decode()
+
+
+class JavaHandle:
+    def __init__(self, cluster: Cluster, name: str, credentials: bytes | None = None) -> None:
+        self.cluster, self.name, self._id = cluster, name, new_id()
+        with self.calling("open"):
+            self.connection = connect(cluster, credentials)
+            self.table = self.connection.client.openTable(name)
+            # Opening again isn't enough: the client lists a dropped range for five more minutes.
+            forget = private(
+                "client.AsyncKuduClient", "emptyTabletsCacheForTable", java("java.lang.String")
+            )
+            forget.invoke(self.table.getAsyncClient(), self.table.getTableId())
+        schema = self.table.getSchema()
+        fields = pa.schema(map(arrow_field, schema.getColumns()))
+        retention = self.table.getExtraConfig().get("kudu.table.history_max_age_sec")
+        self.description = Description(
+            table_id=str(self.table.getTableId()),
+            schema=fields,
+            key=tuple(fields.names[: schema.getPrimaryKeyColumnCount()]),
+            column_ids={name: int(schema.getColumnId(name)) for name in fields.names},
+            retention_s=None if retention is None else int(str(retention)),
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self.calling("export credentials for"):
+            credentials = bytes(self.connection.client.exportAuthenticationCredentials())
+        return _Elsewhere, (self.cluster, self.name, credentials, self._id, self.description)
+
+    def calling(self, what: str) -> AbstractContextManager[None]:
+        return calling(self.cluster, self.name, what)
+
+    def builder(self, filters: Sequence[Filter], columns: Sequence[str] = ()) -> Any:
+        builder = self.connection.client.newScanTokenBuilder(self.table)
+        builder.readMode(java("client.AsyncKuduScanner").ReadMode.READ_AT_SNAPSHOT)
+        builder.includeTabletMetadata(False).cacheBlocks(False)
+        builder.setProjectedColumnNames(java("java.util.ArrayList")(list(columns)))
+        for one in filters:
+            kind = self.description.schema.field(one.column).type
+            builder.addPredicate(predicate(self.table.getSchema().getColumn(one.column), kind, one))
+        return builder
+
+    def tablets(self, filters: Sequence[Filter]) -> list[str]:
+        with self.calling("find the tablets of"):
+            return [tablet_id(t) for t in self.builder(filters).includeTableMetadata(False).build()]
+
+    def now(self, filters: Sequence[Filter]) -> int | None:
+        """The servers' clocks differ a little, so ask each one, and take the latest."""
+        with self.calling("take a snapshot of"):
+            tokens = self._probes(filters).build()
+            by_server = {str(token.getTablet().getLeaderReplica()): token for token in tokens}
+            for token in by_server.values():
+                self._open_and_close(token)
+            return int(self.connection.client.getLastPropagatedTimestamp()) if by_server else None
+
+    def retention_s(self, snapshot: int, filters: Sequence[Filter]) -> int:
+        """No call tells the tablet servers' flag, so find how far back a scan can go."""
+        if self.description.retention_s is not None:
+            return self.description.retention_s
+        seconds = DEFAULT_RETENTION_S
+        while seconds:
+            then = snapshot - (int(seconds * 0.99 * 10**6) << 12)
+            with suppress(HistoryError), self.calling("scan"):
+                for token in self._probes(filters).snapshotTimestampRaw(then).build():
+                    self._open_and_close(token)
+                    break
+                break
+            seconds //= 2
+        return seconds
+
+    def _probes(self, filters: Sequence[Filter]) -> Any:
+        return self.builder(filters).batchSizeBytes(0)
+
+    def _open_and_close(self, token: Any) -> None:
+        scanner = token.intoScanner(self.connection.client)
+        scanner.nextRows()
+        scanner.close()
+
+    def tokens(self, scan: Scan) -> list[Token]:
+        with self.calling("plan a scan of"):
+            builder = self.builder(scan.filters, scan.columns).batchSizeBytes(BATCH_BYTES)
+            builder.setFaultTolerant(scan.resumable).snapshotTimestampRaw(scan.snapshot)
+            if scan.since is not None:
+                builder.diffScan(scan.since, scan.snapshot)
+            if scan.split_bytes:
+                builder.setSplitSizeBytes(scan.split_bytes)
+            return [Token(tablet_id(token), bytes(token.serialize())) for token in builder.build()]
+
+    def read(self, scan: Scan, token: Token) -> Generator[pa.Table, None, None]:
+        schema = pa.schema(map(self.description.schema.field, scan.columns))
+        with self.calling("scan"):
+            scanner = java("client.KuduScanToken").deserializeIntoScanner(
+                token.data, self.connection.client
+            )
+            if scan.columns:
+                scanner.setRowDataFormat(java("client.AsyncKuduScanner").RowDataFormat.COLUMNAR)
+            keeping_alive = False
+            try:
+                while scanner.hasMoreRows():
+                    _ = self.connection.client  # renews the ticket
+                    batch = scanner.nextRows()
+                    keeping_alive = keeping_alive or scanner.startKeepAlivePeriodically(
+                        KEEP_ALIVE_MS
+                    )
+                    if count := int(batch.getNumRows()):
+                        yield columnar.to_arrow(batch, count, schema) if schema else _only(count)
+            finally:
+                with suppress(jpype.JException):
+                    scanner.stopKeepAlivePeriodically()
+                    scanner.close()
+
+
+def _only(count: int) -> pa.Table:
+    """Rows without columns."""
+    return pa.Table.from_arrays([pa.nulls(count)], names=["_"]).select([])
+
+
+class _Elsewhere:
+    """A handle on a Spark executor, where it only reads. It connects when it first must."""
+
+    def __init__(
+        self, cluster: Cluster, name: str, credentials: bytes, opened: str, description: Description
+    ) -> None:
+        self._arguments, self._description = (cluster, name, credentials, opened), description
+
+    def read(self, scan: Scan, token: Token) -> Generator[pa.Table, None, None]:
+        return self._handle().read(scan, token)
+
+    def tablets(self, filters: Sequence[Filter]) -> list[str]:
+        return self._handle().tablets(filters)
+
+    def _handle(self) -> JavaHandle:
+        handle = _opened_once(*self._arguments)
+        handle.description = self._description  # the tokens were made for this schema
+        return handle
+
+
+@lru_cache(maxsize=4)
+def _opened_once(cluster: Cluster, name: str, credentials: bytes, _opened: str) -> JavaHandle:
+    return JavaHandle(cluster, name, credentials)
