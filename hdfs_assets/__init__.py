@@ -1,1 +1,48 @@
-"""Apache Kudu tables as checked, partitioned Dagster assets on HDFS."""
+"""Apache Kudu tables as checked, partitioned Dagster assets on HDFS.
+
+Example:
+    from hdfs_assets import HdfsTable, KuduTable, export
+
+    source = KuduTable("fact_txn", masters="m1:7051,m2:7051")
+    table = HdfsTable("hdfs://nameservice1/data/finance/fact_txn",
+                      partition_by=["year", "month", "day"], time_column="event_ts")
+    export(source, table, mode="overwrite", start="2025-09-01", end="2025-09-08")
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hdfs_assets.errors import HdfsAssetsError as HdfsAssetsError
+    from hdfs_assets.fs.connection import HdfsConnection as HdfsConnection
+    from hdfs_assets.kudu.table import KuduTable as KuduTable
+    from hdfs_assets.offload.export import export as export
+    from hdfs_assets.offload.refresh import refresh as refresh
+    from hdfs_assets.offload.refresh import status as status
+    from hdfs_assets.offload.retire import retire as retire
+    from hdfs_assets.offload.verify import verify as verify
+    from hdfs_assets.table.hdfs_table import HdfsTable as HdfsTable
+
+# Each name loads on first use: Dagster alone takes a second to import.
+_MODULES = {
+    "HdfsAssetsError": "errors",
+    "HdfsConnection": "fs.connection",
+    "HdfsTable": "table.hdfs_table",
+    "KuduTable": "kudu.table",
+    "export": "offload.export",
+    "refresh": "offload.refresh",
+    "retire": "offload.retire",
+    "status": "offload.refresh",
+    "verify": "offload.verify",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

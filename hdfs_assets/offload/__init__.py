@@ -1,0 +1,1 @@
+"""From Kudu to HDFS: export, refresh, verify, register and retire."""

@@ -1,0 +1,61 @@
+"""An export never destroys the archive: when one must leave a partition as it is."""
+
+from functools import partial
+
+from hdfs_assets.commit.receipt import Source
+from hdfs_assets.offload.rows import count_absent
+from hdfs_assets.offload.transfer import Transfer
+from hdfs_assets.table.definition import Definition
+from hdfs_assets.table.folders import Held
+from hdfs_assets.table.publish import Verdict
+from hdfs_assets.table.read import read_held, rows_in
+from hdfs_assets.table.rewrite import read_staged
+from hdfs_assets.table.task import Staged
+
+
+def exported_from(held: Held) -> Source | None:
+    return held.receipt.source if held.receipt and held.vouched_for else None
+
+
+def doubt(before: Source | None, now: Source) -> str | None:
+    """Why Kudu's rows may be other ones than those exported, and not just later versions."""
+    if before is None:
+        return "it has no receipt of an export"
+    if before.table_id != now.table_id:
+        return "the Kudu table was made anew"
+    if before.tablets != now.tablets:
+        return "its Kudu tablets changed, as when a range is dropped"
+    if before.filters != now.filters:
+        return "the export's filter changed"
+    return None
+
+
+def judge(
+    transfer: Transfer, allow_shrink: bool, existing: Definition, held: Held, new: Staged
+) -> Verdict | None:
+    before, now = exported_from(held), transfer.source_of(held.partition)
+    if before and before.table_id == now.table_id and before.snapshot > now.snapshot:
+        return "skipped", "already holds a newer snapshot"
+    if allow_shrink or not held.has_data:
+        return None
+    table, definition = transfer.write.table, transfer.write.definition
+    had, why = rows_in(table, existing, held), doubt(before, now)
+    loss = f"would go from {had:,} rows to {new.rows:,}" if new.rows < had else None
+    if why is None and 2 * new.rows < had:
+        why = "that is more than half, as after a purge"
+    # New rows in one range can outnumber those lost with another, so there look at the keys.
+    dropped = before and not set(before.tablets) <= set(now.tablets)
+    if (
+        not loss
+        and dropped
+        and new.files
+        and (key := transfer.key)
+        and set(key) <= set(existing.schema.names)
+    ):
+        old = partial(read_held, table, existing, held, key)
+        staged = partial(read_staged, table.fs, definition, held.partition, new, key)
+        absent = count_absent(old, staged, new.rows)
+        loss = f"would lose {absent:,} of its {had:,} rows" if absent else None
+    if loss and why:
+        return "failed", f"{loss}, and {why}; so it was kept. If that is right, use allow_shrink."
+    return None

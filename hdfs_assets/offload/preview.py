@@ -1,0 +1,85 @@
+"""What an export would do, from counts and receipts alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hdfs_assets.errors import ExistsError, NotFoundError
+from hdfs_assets.kudu.table import KuduTable
+from hdfs_assets.offload import guard
+from hdfs_assets.offload.export import count
+from hdfs_assets.offload.transfer import Transfer
+from hdfs_assets.partitions.calendar import Moment
+from hdfs_assets.partitions.layout import sort_key
+from hdfs_assets.partitions.scope import Slice
+from hdfs_assets.table.engines import Threads
+from hdfs_assets.table.folders import Held
+from hdfs_assets.table.modes import Mode
+from hdfs_assets.table.publish import verdict
+from hdfs_assets.table.read import view
+from hdfs_assets.table.settings import TableSettings
+from hdfs_assets.table.task import Staged
+from hdfs_assets.threads import DEFAULT_THREADS
+
+
+@dataclass(frozen=True)
+class Intent:
+    """`rows`, `files` and `bytes` are what the partition holds now."""
+
+    folder: str
+    action: str  # create, replace, add, remove, or skip, keep or stop with the reason
+    kudu_rows: int
+    rows: int | None
+    files: int
+    bytes: int
+
+
+def preview(
+    source: KuduTable,
+    table: TableSettings,
+    *,
+    mode: str,
+    start: Moment | None = None,
+    end: Moment | None = None,
+    where: Mapping[str, Any] | None = None,
+    allow_shrink: bool = False,
+    threads: int = DEFAULT_THREADS,
+    write_id: str | None = None,
+) -> list[Intent]:
+    """Changes nothing, and runs no check on the rows."""
+    transfer = Transfer.open(source, table, mode, [Slice(start, end, where)], write_id)
+    write, definition = transfer.write, transfer.write.definition
+    counts, _ = count(transfer, write.scopes, Threads(threads))
+
+    def intent(held: Held, action: str, rows: int) -> Intent:
+        folder = next(iter(held.folders), None) or definition.layout.folder(
+            held.partition, padded=definition.padded
+        )
+        known = held.receipt.rows if held.receipt and held.vouched_for else None
+        return Intent(folder, action, rows, known, len(held.files), sum(held.files.values()))
+
+    def action(held: Held) -> str:
+        try:
+            refusal = verdict(write, held, export=True)
+        except ExistsError as error:
+            return f"stop: {error}"
+        if refusal is None and write.mode == Mode.OVERWRITE:
+            staged = Staged(rows=counts.get(held.partition, 0))
+            refusal = guard.judge(transfer, allow_shrink, definition, held, staged)
+        if refusal:
+            return f"{'skip' if refusal[0] == 'skipped' else 'keep'}: it {refusal[1]}"
+        return "create" if not held.has_data else "add" if write.mode == Mode.APPEND else "replace"
+
+    if write.mode == Mode.OVERWRITE_TABLE:
+        try:
+            there = view(table).held
+        except NotFoundError:
+            there = []
+        removed = [
+            intent(held, "stop: it is sealed" if held.sealed else "remove", 0) for held in there
+        ]
+        return removed + [
+            intent(Held.nothing(p), "create", counts[p]) for p in sorted(counts, key=sort_key)
+        ]
+    everything = sorted(write.held(counts), key=lambda held: sort_key(held.partition))
+    return [intent(held, action(held), counts.get(held.partition, 0)) for held in everything]

@@ -1,0 +1,72 @@
+"""Proving that HDFS holds Kudu's rows, each of them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from hdfs_assets.kudu.table import KuduTable
+from hdfs_assets.offload.export import count
+from hdfs_assets.offload.rows import differing
+from hdfs_assets.offload.transfer import Transfer
+from hdfs_assets.partitions.calendar import Moment
+from hdfs_assets.partitions.layout import sort_key
+from hdfs_assets.partitions.scope import Slice
+from hdfs_assets.table.engines import Threads
+from hdfs_assets.table.folders import Held
+from hdfs_assets.table.modes import Mode
+from hdfs_assets.table.read import read_held
+from hdfs_assets.table.settings import TableSettings
+from hdfs_assets.table.verify import PartitionReport, Report, verify_partition
+from hdfs_assets.threads import DEFAULT_THREADS, parallel
+
+
+def verify(
+    source: KuduTable,
+    table: TableSettings,
+    *,
+    start: Moment | None = None,
+    end: Moment | None = None,
+    where: Mapping[str, Any] | None = None,
+    threads: int = DEFAULT_THREADS,
+) -> Report:
+    """`table.verify()`, and then each partition's rows against Kudu's as they are now.
+
+    Example:
+        for problem in verify(source, table, start="2025-09-01").problems:
+            print(problem)
+    """
+    transfer = Transfer.open(source, table, Mode.OVERWRITE, [Slice(start, end, where)])
+    return compare(transfer, threads, even_if_sealed=False)[0]
+
+
+def compare(transfer: Transfer, threads: int, *, even_if_sealed: bool) -> tuple[Report, list[Held]]:
+    """The report, and the partitions as they were when it was made."""
+    write, definition = transfer.write, transfer.write.definition
+    counts, _ = count(transfer, write.scopes, Threads(threads))
+    everything = sorted(
+        write.held(counts, everywhere=True), key=lambda held: sort_key(held.partition)
+    )
+    columns = definition.file_schema.names
+
+    def one(held: Held) -> PartitionReport:
+        if not (held.files or held.flagged):
+            values = dict(zip(definition.layout.columns, held.partition, strict=True))
+            problem = f"is not on HDFS, and Kudu has {counts[held.partition]:,} rows for it"
+            return PartitionReport(
+                values, definition.layout.folder(held.partition), "failed", problems=(problem,)
+            )
+        report = verify_partition(write.table, definition, held)
+        retired = (held.sealed and not even_if_sealed) or not transfer.tablets(held.partition)
+        if report.status == "failed" or retired:
+            return report
+        kudu = partial(transfer.rows_of, held.partition)
+        hdfs = partial(read_held, write.table, definition, held, columns)
+        if lines := differing(kudu, hdfs, transfer.key or columns):
+            return replace(report, status="failed", problems=tuple(lines))
+        return report
+
+    everything = [
+        held for held in everything if held.files or held.flagged or held.partition in counts
+    ]
+    return Report(tuple(parallel(one, everything, threads))), everything
