@@ -15,10 +15,17 @@ import pyarrow.parquet as pq
 from hdfs_assets.errors import SchemaError
 from hdfs_assets.formats import calendar
 from hdfs_assets.formats.base import FileWriter, Pieces, Sink
-from hdfs_assets.formats.reading import BATCH_BYTES, READ_BYTES, decoding, fit, match_columns
+from hdfs_assets.formats.reading import (
+    BATCH_BYTES,
+    READ_BYTES,
+    decoding,
+    fit,
+    match_columns,
+    stored_leaf,
+)
 from hdfs_assets.formats.settings import choose_codec, choose_options
 from hdfs_assets.schema.arrays import from_numpy
-from hdfs_assets.schema.cast import cast_field, cast_leaf
+from hdfs_assets.schema.cast import cast_field
 from hdfs_assets.schema.spark_json import from_spark_json, to_spark_json
 from hdfs_assets.schema.types import retyped, storable, walk
 
@@ -208,12 +215,7 @@ def _read_leaf(array: pa.Array, field: pa.Field, *, int96: bool, julian: bool) -
     if int96 and array.type == pa.timestamp("us") and pa.types.is_timestamp(field.type):
         # INT96 doesn't say whether it is an instant or a wall-clock time, so the schema does.
         array = _unwrapped(array.view(pa.int64())).view(pa.timestamp("us", field.type.tz))
-    elif pa.types.is_duration(field.type) and array.type == pa.int64():
-        array = array.view(field.type)
-    values = cast_leaf(array, field)
-    if julian and calendar.is_moment(values.type):
-        calendar.require_modern(values)
-    return values
+    return stored_leaf(array, field, julian=julian)
 
 
 def _unwrapped(micros: pa.Array) -> pa.Array:

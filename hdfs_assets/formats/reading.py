@@ -7,8 +7,9 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from hdfs_assets.errors import DataError, HdfsAssetsError, SchemaError
+from hdfs_assets.formats import calendar
 from hdfs_assets.schema.arrays import Leaf
-from hdfs_assets.schema.cast import cast_field
+from hdfs_assets.schema.cast import cast_field, cast_leaf
 
 BATCH_BYTES = 16 << 20
 READ_BYTES = 4 << 20
@@ -54,6 +55,16 @@ def fit(
         for f in schema
     ]
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def stored_leaf(array: pa.Array, field: pa.Field, *, julian: bool) -> pa.Array:
+    """Values from Parquet or Avro, where Spark keeps an interval as bare microseconds."""
+    if pa.types.is_duration(field.type) and array.type == pa.int64():
+        return array.view(field.type)
+    values = cast_leaf(array, field)
+    if julian and calendar.is_moment(values.type):
+        calendar.require_modern(values)
+    return values
 
 
 @contextmanager

@@ -1,0 +1,135 @@
+"""What CSV and JSON share: compression, and reading and writing text in blocks."""
+
+import codecs
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hdfs_assets.errors import ConfigError, DataError
+from hdfs_assets.formats import calendar
+from hdfs_assets.formats.base import Sink, slices
+from hdfs_assets.formats.reading import READ_BYTES
+from hdfs_assets.schema.arrays import any_true
+
+SUFFIXES = {"none": "", "gzip": ".gz", "zstd": ".zst"}
+MAX_RECORD_BYTES = 64 << 20
+
+_SLICE_BYTES = 4 << 20
+_LEVEL = 3
+_MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY&SY": "bz2"}
+
+
+class TextWriter:
+    """Writes `head`, and then whatever `encode(rows, first_row)` makes of each slice of rows."""
+
+    def __init__(
+        self,
+        sink: Sink,
+        compression: str,
+        encode: Callable[[pa.Table, int], Iterable[Any]],
+        head: bytes = b"",
+    ) -> None:
+        self._sink, self._encode, self._rows = sink, encode, 0
+        self._codec = None if compression == "none" else pa.Codec(compression, _LEVEL)
+        self._emit(head)
+
+    def write(self, table: pa.Table) -> None:
+        for part in slices(table, _SLICE_BYTES):
+            for piece in self._encode(part, self._rows):
+                self._emit(piece)
+            self._rows += part.num_rows
+
+    def close(self) -> None:
+        """Nothing is held back: each piece is a whole gzip member or zstd frame."""
+
+    def _emit(self, piece: Any) -> None:
+        data = self._codec.compress(piece) if self._codec else piece
+        self._sink.write(memoryview(data).cast("B"))
+
+
+def iso_text(moments: pa.Array, what: str) -> pa.Array:
+    """Dates or timestamps in ISO 8601, with every microsecond, and Z if they have a zone."""
+    calendar.require_four_digit_years(moments, what)
+    if pa.types.is_date(moments.type):
+        return moments.cast(pa.string())
+    # Formatting without the zone and then patching is twice as fast as any library's strftime.
+    texts = moments.view(pa.timestamp("us")).cast(pa.string())
+    texts = pc.binary_replace_slice(texts, 10, 11, "T")
+    return pc.binary_replace_slice(texts, 26, 26, "Z") if moments.type.tz else texts
+
+
+def polars_text(numbers: pa.Array) -> pa.Array:
+    """Floats or decimals as text that Spark reads. Arrow would write 1.0 as 1, and 0.0 as 0E-10."""
+    import polars as pl
+
+    texts = pl.Series(numbers).cast(pl.String).to_arrow().cast(pa.string())
+    if pa.types.is_floating(numbers.type) and any_true(pc.is_inf(numbers)):
+        return pc.replace_substring(texts, "inf", "Infinity")
+    return texts
+
+
+def check_encoding(name: str) -> None:
+    """Raise `ConfigError` unless Python knows this text encoding."""
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ConfigError(f"Unknown encoding {name!r}. Try utf-8, utf-16 or cp1252.") from None
+
+
+def text_chunks(file: pa.NativeFile, encoding: str | None) -> Iterator[bytes]:
+    """A file's text in pieces, decompressed, as UTF-8. Without `encoding` the bytes pass as is."""
+    size = file.size()
+    head = file.read_at(min(size, 10), 0) if size else b""
+    stream = file.get_stream(0, size)
+    if codec := next((codec for magic, codec in _MAGIC.items() if head.startswith(magic)), None):
+        stream = pa.CompressedInputStream(pa.BufferedInputStream(stream, READ_BYTES), codec)
+    chunks = iter(lambda: stream.read(READ_BYTES), b"")
+    try:
+        yield from map(str.encode, codecs.iterdecode(chunks, encoding)) if encoding else chunks
+    except UnicodeError as error:
+        raise DataError(
+            f"The file isn't text in {encoding}: {error}. Set the format option encoding, "
+            "for example to cp1252 or utf-16."
+        ) from None
+
+
+def blocks(
+    chunks: Iterable[bytes], whole: Callable[[bytes], int], trusted: bool, advice: str = ""
+) -> Iterator[bytes]:
+    """Text cut at the ends of records. `whole(data)` is the length of its complete records."""
+    rest = b""
+    for chunk in chunks:
+        data = rest + chunk
+        end = whole(data)
+        if end:
+            yield data[:end]
+        if len(rest := data[end:]) > MAX_RECORD_BYTES:
+            raise DataError(
+                f"The record that starts {rest[:80]!r} doesn't end within "
+                f"{MAX_RECORD_BYTES >> 20} MB. {advice}".strip()
+            )
+    if rest:
+        if trusted or whole(rest + b"\n") <= len(rest):
+            raise DataError(
+                f"The record that starts {rest[:80]!r} is cut or malformed. {advice}".strip()
+            )
+        yield rest + b"\n"
+
+
+def escapes(data: NDArray[np.uint8], escape: int) -> NDArray[np.intp]:
+    """The positions of escape characters that aren't escaped themselves."""
+    found = np.flatnonzero(data == escape)
+    starts = np.diff(found, prepend=-2) > 1
+    return found[(found - np.maximum.accumulate(np.where(starts, found, 0))) % 2 == 0]
+
+
+def real_quotes(data: NDArray[np.uint8], quote: int, escape: int) -> NDArray[np.bool_]:
+    """A mask of the quotes that open or close a value."""
+    quotes: NDArray[np.bool_] = data == quote
+    escaped = escapes(data, escape) + 1
+    quotes[escaped[escaped < len(data)]] = False
+    return quotes
