@@ -1,11 +1,12 @@
 """Running work on threads, with bounded memory and without ever blocking Ctrl-C."""
 
+import atexit
 import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import islice
 from queue import Full, Queue
@@ -18,11 +19,23 @@ DEFAULT_THREADS = min(4, os.cpu_count() or 1)
 # Calls that mostly wait for a server can overlap far beyond the number of cores.
 WAITING_THREADS = 8
 _STOP_SECONDS = 5
+_EXIT_SECONDS = 2
+
+_running: set["Future[Any]"] = set()
+os.register_at_fork(after_in_child=_running.clear)
+
+
+@atexit.register
+def _let_calls_end() -> None:
+    """A thread that returns from native code while Python shuts down aborts the process."""
+    wait(_running.copy(), _EXIT_SECONDS)
 
 
 def background(call: Callable[..., T], *args: Any) -> "Future[T]":
     """Start a call on a daemon thread, so that one that never returns can't hold up exit."""
     future: Future[T] = Future()
+    _running.add(future)
+    future.add_done_callback(_running.discard)
 
     def run() -> None:
         try:

@@ -7,7 +7,6 @@ from functools import cache
 from typing import Any
 
 import jpype
-import jpype.config
 import jpype.nio
 
 from hdfs_assets import jars
@@ -44,7 +43,6 @@ def start() -> None:
             library = next(jars.java_home().glob("lib/server/libjvm.*"), None)
             krb5 = os.environ.get("KRB5_CONFIG")
             options = [*_OPTIONS, *([f"-Djava.security.krb5.conf={krb5}"] if krb5 else [])]
-            jpype.config.destroy_jvm = False  # else exit waits for the client's threads
             jpype.startJVM(*options, jvmpath=library, classpath=classpath, interrupt=False)
         _started_in = os.getpid()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import reduce
 from typing import Any
@@ -77,7 +78,7 @@ class Filter:
         if not self.values:
             return pa.nulls(0, kind)
         try:
-            given = pa.array(self.values)
+            given = pa.array(list(map(_in_utc, self.values)))
             if pa.types.is_floating(given.type) and not pa.types.is_floating(kind):
                 given = pa.array([repr(value) for value in self.values])  # 0.1 as it was typed
             return pa.chunked_array([cast_values(given, kind, self.column)]).combine_chunks()
@@ -97,6 +98,11 @@ class Filter:
     def __str__(self) -> str:
         shown = sorted(str(value) for value in self.values)
         return f"{self.column} {self.op} {shown if self.op in _LISTS else ''.join(shown)}".strip()
+
+
+def _in_utc(value: Any) -> Any:
+    """pandera and pyspark set PYARROW_IGNORE_TIMEZONE, which makes Arrow drop any other offset."""
+    return value.astimezone(UTC) if isinstance(value, datetime) and value.tzinfo else value
 
 
 def passing(rows: pa.Table, filters: Sequence[Filter]) -> pa.ChunkedArray:

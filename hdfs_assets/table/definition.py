@@ -69,7 +69,8 @@ def naming(url: str) -> Iterator[None]:
 def stored(table: TableSettings) -> Definition | None:
     """The table as it is, or None if it holds nothing yet. Call it between commits."""
     fs, root = table.fs, table.root
-    if receipt := load(Receipt, fs, f"{root}/{RECEIPT}"):
+    flag = f"{root}/{RECEIPT}"
+    if fs.status(flag) and (receipt := load(Receipt, fs, flag)):  # the root may be a single file
         info = receipt.table
         schema = from_spark_json(info.columns)
         clock = (info.time_column, info.time_format)
