@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree import ElementInclude, ElementTree
 
 from hdfs_assets.errors import ConfigError
+from hdfs_assets.partitions.filters import names_of
 
 _VARIABLE = re.compile(r"\$\{([^${}\s]+)\}")
 _DEEPEST_SUBSTITUTION = 20  # as in Hadoop
@@ -46,6 +47,15 @@ def _expand(value: str, settings: dict[str, str]) -> str:
     for _ in range(_DEEPEST_SUBSTITUTION):
         value = _VARIABLE.sub(look_up, value)
     return value
+
+
+def namenodes(settings: dict[str, str], service: str) -> list[str]:
+    """The RPC addresses of a name service, with or without HA. A plain host has none."""
+    prefix = f"dfs.namenode.rpc-address.{service}"
+    keys = [f"{prefix}.{name}" for name in names_of(settings.get(f"dfs.ha.namenodes.{service}"))]
+    if missing := [key for key in keys if key not in settings]:
+        raise ConfigError(f"The name service {service} lacks {missing[0]} in hdfs-site.xml.")
+    return [settings[key] for key in keys or [prefix] if key in settings]
 
 
 def umask(settings: dict[str, str]) -> int:

@@ -10,15 +10,23 @@ from pathlib import PurePosixPath
 from typing import Any
 
 import pyarrow as pa
-from hdfs_native import AclEntry, ContentSummary, FileStatus, TrashNotEnabledError, WriteOptions
+from hdfs_native import (
+    AclEntry,
+    ContentSummary,
+    FileStatus,
+    FileWriter,
+    TrashNotEnabledError,
+    WriteOptions,
+)
 
 from hdfs_assets.errors import AccessError, HdfsAssetsError, QuotaError, ZoneError
 from hdfs_assets.fs.base import Status
 from hdfs_assets.fs.connection import HdfsConnection, Session, session_for
+from hdfs_assets.fs.failures import CutOffError
 from hdfs_assets.fs.hadoop_conf import read_settings
 from hdfs_assets.fs.hdfs_files import HdfsInput, HdfsOutput, open_or_read
 
-_NO_QUOTA = 2**63  # -1, unsigned
+NO_QUOTA = 2**63  # -1, unsigned
 
 
 def _status(found: FileStatus) -> Status:
@@ -73,7 +81,13 @@ class HdfsFileSystem:
     def rename(self, source: str, target: str, *, overwrite: bool = False) -> None:
         session = self.session
         what = f"move {source} to {target}"
-        session.call(what, session.client.rename, source, target, overwrite)
+        with suppress(CutOffError):
+            return session.once(what, session.client.rename, source, target, overwrite)
+        try:
+            return session.call(what, session.client.rename, source, target, overwrite)
+        except FileNotFoundError:
+            if self.status(source) or not self.status(target):  # else the first call did it
+                raise
 
     def check_rename(self, source: str, folder: str) -> None:
         # The NameNode checks permissions and zones before it finds the target's parent missing.
@@ -89,7 +103,7 @@ class HdfsFileSystem:
             now = self.summary(folder)
         except (FileNotFoundError, AccessError):  # measuring needs to read every subfolder
             return
-        if not (0 <= now.quota < _NO_QUOTA or 0 <= now.space_quota < _NO_QUOTA):
+        if not (0 <= now.quota < NO_QUOTA or 0 <= now.space_quota < NO_QUOTA):
             return
         changes = [(1, now), (1, self.summary(adding))]
         changes += [(-1, self.summary(path)) for path in removing]
@@ -106,7 +120,16 @@ class HdfsFileSystem:
         session = self.session
         mode = 0o666 & ~session.umask if permission is None else permission
         options = WriteOptions(permission=mode, create_parent=False)
-        writer = session.call(f"create {path}", session.client.create, path, options)
+        try:
+            writer = session.once(f"create {path}", session.client.create, path, options)
+        except CutOffError:
+
+            def again() -> FileWriter:
+                found = self.status(path)  # an empty file is what the call before left
+                options.overwrite = found is not None and not found.size
+                return session.client.create(path, options)
+
+            writer = session.call(f"create {path}", again)
         return HdfsOutput(session, path, writer)
 
     def open(self, path: str) -> pa.NativeFile:
@@ -124,6 +147,9 @@ class HdfsFileSystem:
         session = self.session
         try:
             session.call(f"trash {path}", session.client.trash, path)
+        except FileNotFoundError:
+            if self.status(path):  # else a call that was cut off has moved it
+                raise
         except TrashNotEnabledError:
             self.delete(path)
         except HdfsAssetsError:

@@ -2,14 +2,16 @@
 
 import io
 import os
-import threading
+import time
 from concurrent.futures import wait
 from contextlib import suppress
+from typing import Any
 
 from hdfs_native import FileReader, FileWriter
 
 from hdfs_assets.errors import HdfsAssetsError, UnavailableError
-from hdfs_assets.fs.connection import Session
+from hdfs_assets.fs.connection import PAUSE_SECONDS, Session
+from hdfs_assets.fs.failures import CutOffError
 from hdfs_assets.threads import background
 
 _WRITE_BYTES = 4 << 20
@@ -17,12 +19,16 @@ _READ_BYTES = 16 << 20
 _SMALL_FILE_BYTES = 4 << 20
 
 
+def _raw(writer: FileWriter) -> Any:
+    """The wrapper's finalizer would close a file that we gave up on."""
+    writer.close = lambda: None  # type: ignore[method-assign]
+    return writer.inner
+
+
 class HdfsOutput:
     def __init__(self, session: Session, path: str, writer: FileWriter) -> None:
         self._session, self._path = session, path
-        # The raw writer: the wrapper's finalizer would close a file that we gave up on.
-        self._writer = writer.inner
-        writer.close = lambda: None  # type: ignore[method-assign]
+        self._writer = _raw(writer)
         self._pending: list[bytes] = []
         self._pending_bytes = self._size = 0
         self._failed = False
@@ -42,32 +48,61 @@ class HdfsOutput:
             raise UnavailableError(f"{self._path} is incomplete: an earlier write to it failed.")
         data, self._pending, self._pending_bytes = b"".join(self._pending), [], 0
         self._failed = True
-        if data:
-            self._session.call(f"write {self._path}", self._writer.write, data)
-        self._failed = False
-        self._size += len(data)
+        size = self._size + len(data)
+        try:
+            if data:
+                self._session.once(f"write {self._path}", self._writer.write, data)
+        except CutOffError:
+            self._session.call(f"write {self._path}", self._resume, data)
+        self._failed, self._size = False, size
+
+    def _resume(self, data: bytes) -> None:
+        """A request for the next block was cut off, and the writer has forgotten the last one."""
+        kept = self._recovered(self._size, self._size + len(data))
+        self._writer = _raw(self._session.client.append(self._path))
+        self._writer.write(data[kept - self._size :])
+
+    def _recovered(self, least: int, most: int) -> int:
+        """Have the NameNode close the file with what the DataNodes hold, and give its length."""
+        session, what = self._session, f"close {self._path}"
+        deadline = time.monotonic() + session.connection.timeout_s
+        while not self._closed_by_namenode():
+            if time.monotonic() > deadline:
+                raise UnavailableError(f"HDFS could not {what} after a broken call. Try again.")
+            time.sleep(PAUSE_SECONDS)
+        length = session.call(what, session.client.get_file_info, self._path).length
+        if not least <= length <= most:
+            raise UnavailableError(f"{self._path} lost bytes in a broken call. Try again.")
+        return length
+
+    def _closed_by_namenode(self) -> bool:
+        session = self._session
+        with suppress(FileExistsError):  # its last block isn't reported yet
+            return session.call(f"close {self._path}", session.client.recover_lease, self._path)
+        return False
 
     def close(self) -> None:
-        """Return once every DataNode has the whole file and the NameNode knows its length.
+        """Return once the NameNode has closed the file.
 
-        If the DataNodes' own report to the NameNode comes a moment later, hdfs-native sleeps
-        0.5 s before it gives up the lease. That goes on by itself, wherever the file has moved.
+        If the DataNodes' report reaches the NameNode after its first `complete`, hdfs-native
+        sleeps 0.5 s before the second. A failover meanwhile would forget the file's length, so
+        once the report is in, which is when a reader sees every byte, we have the NameNode close
+        the file. Any earlier that would start a slow recovery of the block.
         """
         self._send()
+        session, what = self._session, f"close {self._path}"
         closing = background(self._writer.close)
         for pause in (0.004, 0.004, 0.008, 0.016, 0.032, 0.064, 0.128):
             if wait([closing], pause).done or not self._size:
                 break
             with suppress(HdfsAssetsError, OSError):
-                client = self._session.client
-                if (
-                    self._session.call("close", client.get_file_info, self._path, seconds=1).length
-                    == self._size
-                ):
-                    # No daemon, so that the process doesn't exit with the lease.
-                    threading.Thread(target=wait, args=([closing], 2), daemon=False).start()
+                reader = session.once(what, session.client.read, self._path, seconds=1)
+                if len(reader) == self._size and self._closed_by_namenode():
                     return
-        self._session.wait(f"close {self._path}", closing.result)
+        try:
+            session.wait(what, closing.result)
+        except CutOffError:
+            self._recovered(self._size, self._size)
 
     def abandon(self) -> None:
         self._failed = True

@@ -1,11 +1,11 @@
 """One Java client for each cluster and user, logged in with Kerberos if need be."""
 
+import logging
 import os
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import jpype
@@ -15,6 +15,10 @@ from hdfs_assets.kerberos import check_keytab
 from hdfs_assets.kudu import jvm
 from hdfs_assets.kudu.client import Cluster, translated
 from hdfs_assets.kudu.jvm import java
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 5
 
 
 @contextmanager
@@ -37,6 +41,8 @@ class Connection:
         self._renew_at = float("inf")
         if cluster.keytab and (credentials is None or os.path.exists(cluster.keytab)):
             self._log_in()
+        # A client that is built without a ticket never looks for one again.
+        self.anonymous = not (cluster.keytab or credentials or cached_principal())
         builder = (
             java("client.KuduClient").KuduClientBuilder(cluster.masters)
             .defaultAdminOperationTimeoutMs(cluster.timeout_ms)
@@ -54,40 +60,60 @@ class Connection:
     def client(self) -> Any:
         with self._renewing:
             if time.time() >= self._renew_at:
-                self._log_in()
+                try:
+                    self._log_in()
+                except AccessError as error:
+                    # The old ticket, and Kudu's own token, outlast a KDC that is briefly away.
+                    log.warning("The Kerberos ticket was not renewed. %s", error)
+                    self._renew_at = time.time() + _RETRY_SECONDS
         return self._client
 
     def _log_in(self) -> None:
-        principal, keytab = self.cluster.principal, self.cluster.keytab
-        check_keytab(principal, keytab)
-        fresh = java("javax.security.auth.Subject")()
-        module = java("com.sun.security.auth.module.Krb5LoginModule")()
-        options = {"principal": principal, "keyTab": keytab}
-        options |= dict.fromkeys(("useKeyTab", "doNotPrompt", "refreshKrb5Config"), "true")
-        try:
-            module.initialize(fresh, None, java("java.util.HashMap")(), options)
-            module.login()
-            module.commit()
-        except jpype.JException as error:
-            raise AccessError(
-                f"Kerberos refused {principal} with the keytab {keytab}: {error.getMessage()}. "
-                "Check the two with `kinit -kt`, and KRB5_CONFIG."
-            ) from None
+        fresh = log_in(self.cluster.principal, self.cluster.keytab)
         [ticket] = fresh.getPrivateCredentials()
         self._subject.getPrincipals().addAll(fresh.getPrincipals())
         self._subject.getPrivateCredentials().add(ticket)
-        self._subject.getPrivateCredentials().retainAll([ticket])
+        self._subject.getPrivateCredentials().retainAll(fresh.getPrivateCredentials())
         self._renew_at = (time.time() + ticket.getEndTime().getTime() / 1000) / 2
 
 
+def log_in(principal: str | None, keytab: str | None) -> Any:
+    """A Java subject with a new ticket."""
+    check_keytab(principal, keytab)
+    subject = java("javax.security.auth.Subject")()
+    module = java("com.sun.security.auth.module.Krb5LoginModule")()
+    options = {"principal": principal, "keyTab": keytab}
+    options |= dict.fromkeys(("useKeyTab", "doNotPrompt", "refreshKrb5Config"), "true")
+    try:
+        module.initialize(subject, None, java("java.util.HashMap")(), options)
+        module.login()
+        module.commit()
+    except jpype.JException as error:
+        reason = str(error.getMessage()).strip()
+        if "password" in reason:
+            reason = "it holds no key for that principal"
+        raise AccessError(
+            f"Could not log in as {principal} with the keytab {keytab}: {reason}. Check the two "
+            "with `kinit -kt`, and the KDC in KRB5_CONFIG."
+        ) from None
+    return subject
+
+
+def cached_principal() -> str | None:
+    """Whose valid ticket Kudu's client finds in the ticket cache."""
+    subject = java("util.SecurityUtil").getSubjectFromTicketCacheOrNull()
+    return None if subject is None else str(next(iter(subject.getPrincipals())))
+
+
 _connecting = threading.Lock()
+_connections: dict[tuple[Cluster, bytes | None], Connection] = {}
 
 
 def connect(cluster: Cluster, credentials: bytes | None = None) -> Connection:
     """`credentials` are another process's, exported for this one."""
     jvm.start()
     with _connecting:
-        return _connect(cluster, credentials)
-
-
-_connect = cache(Connection)
+        known = _connections.get((cluster, credentials))
+        if known is None or (known.anonymous and cached_principal()):
+            known = _connections[cluster, credentials] = Connection(cluster, credentials)
+        return known

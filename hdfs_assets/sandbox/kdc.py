@@ -62,7 +62,7 @@ class Kdc:
     def __init__(self, folder: Folder, ticket_seconds: int | None) -> None:
         command = [_program("krb5kdc"), "-n"]
         self._home = home = folder.home("kdc")
-        self._ticket_seconds = ticket_seconds
+        self.ticket_seconds = ticket_seconds
         self.config = home / "krb5.conf"
         self.keytab = str(home / "user.keytab")
         self.service_keytab = str(home / "services.keytab")
@@ -84,11 +84,11 @@ class Kdc:
         """Make the realm if it is new, and start its server."""
         # Servers accept an expired ticket for as long as clocks may differ, 300 s by default.
         values = {"realm": REALM, "address": self.server.address}
-        self.config.write_text(_KRB5_CONF.format(skew=5 if self._ticket_seconds else 300, **values))
+        self.config.write_text(_KRB5_CONF.format(skew=5 if self.ticket_seconds else 300, **values))
         (self._home / "kdc.conf").write_text(_KDC_CONF.format(**values))
         if not Path(self.keytab).exists():
             self._create_realm()
-        self._admin("modprinc", "-maxlife", f"{self._ticket_seconds or 86_400}s", self.principal)
+        self._admin("modprinc", "-maxlife", f"{self.ticket_seconds or 86_400}s", self.principal)
         self.server.start()
 
     def _create_realm(self) -> None:

@@ -54,6 +54,8 @@ class Kudu:
         ports = [folder.port(f"kudu-master-{i}") for i in range(nodes)]
         self.masters = ",".join(f"{LOOPBACK}:{port}" for port in ports)
         master_flags = [f"--default_num_replicas={min(nodes, 3)}"]
+        if kdc and kdc.ticket_seconds:  # Else Kudu's own token outlasts the ticket by a week.
+            master_flags.append(f"--authn_token_validity_seconds={kdc.ticket_seconds}")
         if nodes > 1:
             master_flags.append(f"--master_addresses={self.masters}")
         # A tablet server that came up before its master tries again only at its next heartbeat.
