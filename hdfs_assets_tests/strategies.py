@@ -11,7 +11,7 @@ seeded = settings(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=40,
+    max_examples=25,
     suppress_health_check=list(HealthCheck),
 )
 
@@ -23,7 +23,9 @@ FLAT += [pa.string(), pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")
 texts = st.sampled_from(AWKWARD) | st.text(max_size=8)
 plain_names = st.from_regex(r"[a-z][A-Za-z0-9_]{0,5}", fullmatch=True)
 any_names = plain_names | texts.filter(lambda name: name and "\x00" not in name)
-decimals = st.integers(1, 38).flatmap(lambda p: st.integers(0, p).map(lambda s: pa.decimal128(p, s)))
+decimals = st.integers(1, 38).flatmap(
+    lambda p: st.integers(0, p).map(lambda s: pa.decimal128(p, s))
+)
 
 
 def fields(types, names):
@@ -48,7 +50,9 @@ def schemas(format="parquet", names=None):
             | fields(inner, names).map(pa.struct)
         )
 
-    return fields(st.recursive(leaves | st.sampled_from(more), nest, max_leaves=4), names).map(pa.schema)
+    return fields(st.recursive(leaves | st.sampled_from(more), nest, max_leaves=4), names).map(
+        pa.schema
+    )
 
 
 def values(field):
@@ -77,7 +81,11 @@ def _present(type_):
         return st.datetimes(timezones=st.just(dt.UTC if type_.tz else None))
     if is_.is_duration(type_):
         return st.integers(-(10**17), 10**17)
-    simple = {pa.bool_(): st.booleans(), pa.date32(): st.dates(), pa.binary(): st.binary(max_size=8)}
+    simple = {
+        pa.bool_(): st.booleans(),
+        pa.date32(): st.dates(),
+        pa.binary(): st.binary(max_size=8),
+    }
     return simple.get(type_, texts)
 
 

@@ -31,6 +31,10 @@ _CODECS = {"snappy": "Snappy", "deflate": "Deflate", "zstd": "Zstandard", "none"
 _BLOCK_BYTES = 1 << 20
 _BATCH_ROWS = 16_384
 _SYNC_BYTES = 16
+_MAGIC = b"Obj\x01"
+# One more block of the header's metadata: a count, then a key and a value with their lengths.
+# Without a version of 3.1 or later, Spark refuses dates before 1582.
+_SPARK_VERSION = b"\x02\x30org.apache.spark.version\x0a3.5.0"
 
 
 @dataclass(frozen=True)
@@ -79,17 +83,22 @@ class Avro:
             names = match_columns(found, schema, all_columns, trusted)
             leaf = partial(stored_leaf, julian=calendar.is_julian(reader.metadata))
             row = 0
-            for batch in reader.source.batch_iter(_BATCH_ROWS, list(names.values()) or found[:1]):
-                table = pa.Table.from_batches([pa.record_batch(batch)])
-                yield fit(table, schema, names, row, leaf)
-                row += table.num_rows
+            batches = reader.source.batch_iter(_BATCH_ROWS, list(names.values()) or found[:1])
+            try:
+                for batch in batches:
+                    table = pa.Table.from_batches([pa.record_batch(batch)])
+                    yield fit(table, schema, names, row, leaf)
+                    row += table.num_rows
+            finally:
+                # Its destructor calls Python, which crashes if an exception is still unwinding.
+                del batches
 
 
 class _Writer:
     def __init__(self, sink: Sink, schema: pa.Schema, codec: str | None) -> None:
         from polars_avro._avro_rs import AvroBuffSink, Codec
 
-        self._sink, self._pieces = sink, Pieces()
+        self._sink, self._pieces, self._started = sink, Pieces(), False
         self._writer = AvroBuffSink(
             cast(BinaryIO, self._pieces),
             pa.Table.from_batches([], schema),
@@ -100,15 +109,23 @@ class _Writer:
         # Each batch becomes a block, which readers hold whole and split files at.
         for part in slices(table, _BLOCK_BYTES):
             self._writer.write(part)
-            self._pieces.drain_into(self._sink)
+            self._flush()
 
     def close(self) -> None:
         self._writer.close()
-        self._pieces.drain_into(self._sink)
+        self._flush()
+
+    def _flush(self) -> None:
+        pieces = self._pieces.drain()
+        if pieces and not self._started:
+            pieces = [_MAGIC + _SPARK_VERSION, b"".join(pieces).removeprefix(_MAGIC)]
+            self._started = True
+        for piece in pieces:
+            self._sink.write(piece)
 
 
 class _Reader(io.RawIOBase):
-    """A file as the decoder sees it. It keeps the file's own error, which the decoder would wrap."""
+    """A file as the decoder sees it. It keeps the file's error, which the decoder would wrap."""
 
     def __init__(self, file: pa.NativeFile) -> None:
         from polars_avro._avro_rs import AvroSource
@@ -158,7 +175,7 @@ class _Reader(io.RawIOBase):
         return nullcontext(self._buffered)
 
     def _header(self) -> dict[bytes, bytes]:
-        if self._buffered.read(4) != b"Obj\x01":
+        if self._buffered.read(4) != _MAGIC:
             raise damaged("Avro", "it doesn't start as an Avro container does")
         metadata = {}
         while count := self._long():

@@ -89,11 +89,6 @@ class Pieces(io.RawIOBase):
         pieces, self._pieces = self._pieces, []
         return pieces
 
-    def drain_into(self, sink: Sink) -> None:
-        """Write that to a sink."""
-        for piece in self.drain():
-            sink.write(piece)
-
 
 def slices(table: pa.Table, size: int) -> Iterator[pa.Table]:
     """The table in parts of about `size` bytes."""

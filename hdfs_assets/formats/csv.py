@@ -161,6 +161,6 @@ def _refuse_misspelt(header: list[str], missing: list[str], expected: list[str])
     known = {"", *map(folded, expected)}
     if missing and (unknown := [name for name in header if folded(name) not in known]):
         raise DataError(
-            f"The header lacks {missing[:20]} but has {unknown[:20]}, which may be the same columns. "
+            f"The header lacks {missing[:20]} but has {unknown[:20]}, perhaps misspelt. "
             "Correct the header or the schema."
         )

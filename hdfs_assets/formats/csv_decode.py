@@ -136,7 +136,7 @@ def _whole_records(dialect: Dialect, data: bytes) -> int:
 
 
 def _with_doubled_quotes(block: bytes, dialect: Dialect) -> bytes:
-    """The block in RFC 4180's quoting. Arrow would also obey an escape outside quotes, unlike Spark."""
+    """The block in RFC 4180's quoting. Unlike Spark, Arrow would obey escapes outside quotes."""
     if dialect.escape == dialect.quote or dialect.escape.encode() not in block:
         return block
     data, quote, escape = (

@@ -29,7 +29,7 @@ def encode(dialect: Dialect, table: pa.Table, first_row: int) -> list[bytes]:
     """The lines for some rows."""
     # Polars' own quoting is faster, but knows no escape and doesn't quote the null marker.
     standard = dialect.escape == dialect.quote and not dialect.null and not dialect.preset
-    columns = {}
+    columns: dict[str, pl.Series] = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         series = _series(name, column, first_row)
         is_text = pa.types.is_string(column.type)

@@ -42,7 +42,7 @@ def sniff(data: bytes, dialect: Dialect, names: list[str]) -> Layout:
         fitting = (
             row
             for row in firsts
-            if len(row.cells) == len(names) or not names and len(row.cells) > 1
+            if len(row.cells) == len(names) or (not names and len(row.cells) > 1)
         )
         row = next(fitting, firsts[0])
         return Layout(row.delimiter, row.cells, 0)

@@ -64,8 +64,8 @@ def read(
             if not trusted:
                 keys = _spelled_keys(block, schema, all_columns) | keys
             dtypes = {key: _dtype(schema.field(name).type, not exact) for key, name in keys.items()}
-            frame = _parse(_numbers_as_text(block) if exact else block, dtypes or {"": pl.String})
-            found = [key for key in keys if trusted or frame[key].null_count() < frame.height]
+            frame = _parse(_numbers_as_text(block) if exact else block, dtypes or {"": pl.String()})
+            found = [key for key in keys if frame[key].null_count() < frame.height]
             if frame.height:
                 names = match_columns(found, schema, all_columns, trusted)
                 yield fit(frame.to_arrow(), schema, names, row, leaf)

@@ -114,12 +114,16 @@ class _Writer:
         self._writer = self._writer or self._start(_repetitive_columns(table))
         self._writer.write_table(table, row_group_size=table.num_rows)
         self._rows += table.num_rows
-        self._pieces.drain_into(self._sink)
+        self._flush()
 
     def close(self) -> None:
         self._writer = self._writer or self._start([])
         self._writer.close()
-        self._pieces.drain_into(self._sink)
+        self._flush()
+
+    def _flush(self) -> None:
+        for piece in self._pieces.drain():
+            self._sink.write(piece)
 
     def _start(self, dictionaries: list[str]) -> pq.ParquetWriter:
         legacy, codec = self._format.legacy, self._format.compression

@@ -38,7 +38,7 @@ class Spellings:
             or self.thousands == (self.decimal or ".")
         ):
             raise ConfigError(
-                f"The option thousands is one mark that differs from decimal, not {self.thousands!r}."
+                f"The option thousands is one mark, other than decimal, not {self.thousands!r}."
             )
         for pattern in (self.date_format, self.timestamp_format):
             if pattern is not None and "%" not in pattern:
@@ -77,7 +77,7 @@ class Spellings:
                 else "decimal, thousands"
             )
             raise Inexact(
-                f"{error}. If it is only spelled another way, see the format options {options} and null"
+                f"{error}. For other spellings, see the format options {options} and null"
             ) from None
 
     def _numbers(self, texts: pa.Array) -> pa.Array:

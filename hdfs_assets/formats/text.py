@@ -124,7 +124,8 @@ def escapes(data: NDArray[np.uint8], escape: int) -> NDArray[np.intp]:
     """The positions of escape characters that aren't escaped themselves."""
     found = np.flatnonzero(data == escape)
     starts = np.diff(found, prepend=-2) > 1
-    return found[(found - np.maximum.accumulate(np.where(starts, found, 0))) % 2 == 0]
+    places = found - np.maximum.accumulate(np.where(starts, found, 0))
+    return np.compress(places % 2 == 0, found)
 
 
 def real_quotes(data: NDArray[np.uint8], quote: int, escape: int) -> NDArray[np.bool_]:

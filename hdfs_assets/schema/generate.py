@@ -36,7 +36,7 @@ def pandera_source(schema: pa.Schema, class_name: str) -> str:
 
     if not class_name.isidentifier() or keyword.iskeyword(class_name):
         raise ConfigError(f"{class_name!r} can't be the name of a Python class. Try FactTxn.")
-    taken = {"pa", "pl", *keyword.kwlist, *dir(pandera.DataFrameModel), *dir(type)}
+    taken = {"object", "pa", "pl", *keyword.kwlist, *dir(pandera.DataFrameModel), *dir(type)}
     lines = ["import pandera.polars as pa", "import polars as pl", "", ""]
     lines.append(f"class {class_name}(pa.DataFrameModel):")
     names = set(schema.names)
@@ -49,8 +49,14 @@ def pandera_source(schema: pa.Schema, class_name: str) -> str:
         while attribute in taken or (attribute != field.name and attribute in names):
             attribute += "_"
         taken.add(attribute)
-        lines.append(f"    {attribute}: {_dtype(field.type)}{_settings(field, attribute)}")
+        dtype = "object" if _has_map(field) else _dtype(field.type)
+        lines.append(f"    {attribute}: {dtype}{_settings(field, attribute)}")
     return "\n".join(lines) + "\n"
+
+
+def _has_map(field: pa.Field) -> bool:
+    # pandera has no map type, so such a column is declared by its spark_type alone.
+    return any(pa.types.is_map(inner.type) for inner in walk([field]))
 
 
 def _settings(field: pa.Field, attribute: str) -> str:
@@ -70,7 +76,7 @@ def _dtype(type_: pa.DataType) -> str:
         fields = (f"{name!r}: {dtype}" for name, dtype in zip(type_.names, inner, strict=True))
         return f"pl.Struct({{{', '.join(fields)}}})"
     if inner:
-        return f"pl.{'Map' if pa.types.is_map(type_) else 'List'}({', '.join(inner)})"
+        return f"pl.List({inner[0]})"
     if pa.types.is_decimal(type_):
         return f"pl.Decimal({type_.precision}, {type_.scale})"
     return f"pl.{_SIMPLE[type_]}"

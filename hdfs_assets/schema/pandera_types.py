@@ -44,21 +44,32 @@ def arrow_schema(source: Any) -> pa.Schema:
     rules = pandera_schema(source)
     fields = []
     for name, column in rules.columns.items():
-        dtype = rules.dtype or column.dtype
-        if dtype is None or column.regex:
+        field = None if column.regex else _declared_field(name, column, rules.dtype)
+        if field is None:
             raise SchemaError(
                 f"pandera column {name!r} needs a plain name and a type to serve as a schema. "
                 "Give it both, or pass these rules as checks."
             )
-        field = pa.field(name, arrow_type(name, dtype), column.nullable)
-        # For what Polars' types can't say: varchar lengths, and required nested fields.
-        if exact := (column.metadata or {}).get("spark_type"):
-            refined = from_spark_json([{"name": name, "type": exact}]).field(0)
-            if not same_values(refined.type, field.type):
-                raise SchemaError(f"Column {name!r} is {dtype}, but its spark_type is {exact}.")
-            field = refined.with_nullable(column.nullable)
         fields.append(field)
     return storable(pa.schema(fields))
+
+
+def _declared_field(name: str, column: Any, frame_dtype: Any) -> pa.Field | None:
+    """The field that a pandera column declares, if it has a type."""
+    dtype = frame_dtype or column.dtype
+    field = pa.field(name, arrow_type(name, dtype), column.nullable) if is_typed(dtype) else None
+    # For what pandera's types can't say: maps, varchar lengths and required nested fields.
+    if exact := (column.metadata or {}).get("spark_type"):
+        refined = from_spark_json([{"name": name, "type": exact}]).field(0)
+        if field is not None and not same_values(refined.type, field.type):
+            raise SchemaError(f"Column {name!r} is {dtype}, but its spark_type is {exact}.")
+        return refined.with_nullable(column.nullable)
+    return field
+
+
+def is_typed(dtype: Any) -> bool:
+    """Whether a column's dtype says anything. `object` doesn't."""
+    return dtype is not None and not isinstance(dtype, polars_engine.Object)
 
 
 def arrow_type(name: str, dtype: Any) -> pa.DataType:

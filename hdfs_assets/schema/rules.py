@@ -22,7 +22,7 @@ from pandera.errors import SchemaWarning
 
 from hdfs_assets.errors import SchemaError
 from hdfs_assets.schema.findings import Failure, Findings, failed_rows
-from hdfs_assets.schema.pandera_types import arrow_type, pandera_schema
+from hdfs_assets.schema.pandera_types import arrow_type, is_typed, pandera_schema
 from hdfs_assets.schema.types import same_values
 
 ROW_WISE = "row-wise"
@@ -90,7 +90,7 @@ def read_rules(source: Any, schema: pa.Schema) -> Rules:
     declared = pandera_schema(source)
     columns = list(_columns(declared, schema))
     _check_layout(declared, [name for name, _ in columns], schema)
-    dtypes = [(name, column.dtype) for name, column in columns if column.dtype is not None]
+    dtypes = [(name, column.dtype) for name, column in columns if is_typed(column.dtype)]
     if declared.dtype is not None:
         dtypes = [(name, declared.dtype) for name in schema.names]
     for name, dtype in dtypes:

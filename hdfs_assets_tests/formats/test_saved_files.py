@@ -1,0 +1,102 @@
+import datetime as dt
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from hdfs_assets.errors import DataError, SchemaError
+from hdfs_assets.formats import file_format
+from hdfs_assets_tests.formats.files import read
+
+SCHEMA = pa.schema(
+    {"id": pa.int64(), "full_name": pa.string(), "day": pa.date32(), "sum": pa.decimal128(20, 2)}
+)
+ROWS = [
+    {"id": 1, "full_name": "Zoë", "day": dt.date(2024, 2, 1), "sum": Decimal("1234.50")},
+    {"id": 2, "full_name": None, "day": None, "sum": Decimal("123456789012345678.91")},
+]
+CSV = "id,full_name,day,sum\n1,Zoë,2024-02-01,1234.50\n2,,,123456789012345678.91\n"
+FIRST = '{"id":1,"full_name":"Zoë","day":"2024-02-01","sum":1234.50}'
+SECOND = '{"id":2,"sum":123456789012345678.91}'
+JSON = f"{FIRST}\n{SECOND}\n"
+
+
+def rows(name, text, **options):
+    data = text.encode(options.get("encoding", "utf-8"), "surrogateescape")
+    return read(
+        file_format(name, None, options), data, SCHEMA, all_columns=SCHEMA.names
+    ).to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "options"),
+    [
+        *(("csv", CSV.replace(",", mark), {}) for mark in (",", ";", "\t", "|", ", ")),
+        *(("csv", CSV.replace("\n", end), {}) for end in ("\r\n", "\r", "\n\n", "\n,,,\n", ",\n")),
+        *(("csv", top + CSV, {}) for top in ("\ufeff", "Sales, 2024\n\n", "Sales,,,\n", "sep=,\n")),
+        *(
+            ("csv", CSV.replace("2024-02-01", day), {})
+            for day in ("1.2.2024", "2024/2/1", "1 Feb 2024")
+        ),
+        ("csv", CSV.rstrip(), {}),
+        ("csv", CSV.replace("id,full_name", "ID,Full Name"), {}),
+        ("csv", CSV, {"encoding": "utf-16"}),
+        ("csv", CSV.replace("2024-02-01", "01/02/2024"), {"date_format": "%d/%m/%Y"}),
+        ("csv", CSV.replace(",", ";").replace(".", ","), {"decimal": ","}),
+        ("csv", CSV.replace("1234.50", '"1,234.50"'), {"thousands": ","}),
+        ("json", JSON, {}),
+        ("json", "\ufeff" + JSON.replace("\n", "\r\n\r\n").rstrip(), {}),
+        ("json", JSON.replace('"id"', '"ID"').replace("2024-02-01", "Feb 1, 2024"), {}),
+        ("json", f"[\n  {FIRST},\n  {SECOND}\n]", {}),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_files_rows(name, text, options):
+    assert rows(name, text, **options) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("csv", CSV.replace("2024-02-01", "01/02/2024"), "'day', row 0: '01/02/2024'.*date_format"),
+        ("csv", CSV.replace(",", ";").replace(".", ","), "'sum', row 0.*decimal"),
+        ("csv", "id;sum\n1;1.230\n", "thousands mark"),
+        ("csv", CSV.replace("ë", "\udceb"), "encoding"),
+        ("csv", CSV.replace("Zoë", '"Zoë'), "quote"),
+        ("csv", CSV.replace("Zoë", '"a \\"b\\""'), "preset spark"),
+        ("csv", CSV.replace("full_name", "ful_name"), "ful_name"),
+        ("csv", CSV.replace("Zoë", "a,b"), "Expected 4 columns"),
+        ("csv", CSV.split("\n", 1)[1], "No header"),
+        ("csv", "id,ID\n1,2\n", "more than once"),
+        ("json", '{"id":1.5}', "'id', row 0"),
+        ("json", '{"full_name":{"a":1}}', "object or an array"),
+        ("json", '{"full_name":"\\ud800"}', "surrogate"),
+        ("json", '{"other":1}', "none of the table's columns"),
+        ("json", JSON[:-9], "cut short"),
+    ],
+)
+def test_an_ambiguous_or_broken_file_names_the_cause(name, text, cause):
+    with pytest.raises((DataError, SchemaError), match=cause):
+        rows(name, text)
+
+
+def test_a_time_gets_a_zone_only_from_the_option():
+    schema, data = pa.schema({"at": pa.timestamp("us", "UTC")}), b"at\n2024-07-01 12:00\n"
+    with pytest.raises(DataError, match="no time zone"):
+        read(file_format("csv"), data, schema)
+    table = read(file_format("csv", None, {"timezone": "Europe/Paris"}), data, schema)
+    assert table["at"].to_pylist() == [dt.datetime(2024, 7, 1, 10, tzinfo=dt.UTC)]
+
+
+def test_csv_types_are_inferred_only_where_no_digit_is_lost():
+    data = b"Title\nn;zip;id;x;ok;day;at\n1;007;12345678901234567890;1.5;TRUE;"
+    data += b"2024-02-01;2024-02-01T00:00Z\n"
+    types = [str(type_) for type_ in file_format("csv").schema(pa.BufferReader(data)).types]
+    assert types == [
+        "int64",
+        "string",
+        "string",
+        "double",
+        "bool",
+        "date32[day]",
+        "timestamp[us, tz=UTC]",
+    ]
