@@ -15,22 +15,48 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hdfs_assets.errors import HdfsAssetsError as HdfsAssetsError
     from hdfs_assets.fs.connection import HdfsConnection as HdfsConnection
+    from hdfs_assets.fs.target import HdfsFlagTarget as HdfsFlagTarget
+    from hdfs_assets.fs.target import HdfsTarget as HdfsTarget
     from hdfs_assets.kudu.table import KuduTable as KuduTable
+    from hdfs_assets.offload.catalog import Catalog as Catalog
+    from hdfs_assets.offload.catalog import register as register
+    from hdfs_assets.offload.ddl import create_table_sql as create_table_sql
     from hdfs_assets.offload.export import export as export
     from hdfs_assets.offload.refresh import refresh as refresh
     from hdfs_assets.offload.refresh import status as status
     from hdfs_assets.offload.retire import retire as retire
     from hdfs_assets.offload.verify import verify as verify
+    from hdfs_assets.orchestration.components import HdfsExternalComponent as HdfsExternalComponent
+    from hdfs_assets.orchestration.components import KuduExportComponent as KuduExportComponent
+    from hdfs_assets.orchestration.hdfs_io import HdfsIOManager as HdfsIOManager
+    from hdfs_assets.orchestration.hdfs_io import hdfs_asset as hdfs_asset
+    from hdfs_assets.orchestration.kudu_io import KuduIOManager as KuduIOManager
+    from hdfs_assets.orchestration.maintenance import compaction_job as compaction_job
+    from hdfs_assets.orchestration.resources import HdfsResource as HdfsResource
+    from hdfs_assets.orchestration.resources import KuduResource as KuduResource
     from hdfs_assets.table.hdfs_table import HdfsTable as HdfsTable
 
 # Each name loads on first use: Dagster alone takes a second to import.
 _MODULES = {
+    "Catalog": "offload.catalog",
     "HdfsAssetsError": "errors",
     "HdfsConnection": "fs.connection",
+    "HdfsExternalComponent": "orchestration.components",
+    "HdfsFlagTarget": "fs.target",
+    "HdfsIOManager": "orchestration.hdfs_io",
+    "HdfsResource": "orchestration.resources",
     "HdfsTable": "table.hdfs_table",
+    "HdfsTarget": "fs.target",
+    "KuduExportComponent": "orchestration.components",
+    "KuduIOManager": "orchestration.kudu_io",
+    "KuduResource": "orchestration.resources",
     "KuduTable": "kudu.table",
+    "compaction_job": "orchestration.maintenance",
+    "create_table_sql": "offload.ddl",
     "export": "offload.export",
+    "hdfs_asset": "orchestration.hdfs_io",
     "refresh": "offload.refresh",
+    "register": "offload.catalog",
     "retire": "offload.retire",
     "status": "offload.refresh",
     "verify": "offload.verify",

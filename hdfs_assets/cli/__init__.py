@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from hdfs_assets.cli import archive, export, sandbox, table
+from hdfs_assets.cli import archive, catalog, doctor, export, sandbox, schema, table
 from hdfs_assets.errors import HdfsAssetsError
 
 
@@ -30,13 +30,17 @@ def main(quiet: bool) -> None:
 for command in (
     sandbox.demo,
     sandbox.sandbox,
+    schema.schema,
+    doctor.doctor,
     export.export,
     export.refresh,
     archive.status,
     archive.verify,
+    catalog.register,
     archive.retire,
     table.compact,
     table.recover,
     table.unseal,
+    doctor.jars,
 ):
     main.add_command(command)

@@ -5,15 +5,14 @@ it to `kudu_table`, `hdfs_table` and `bounds`.
 """
 
 import re
-import runpy
 from collections.abc import Callable, Iterable
 from dataclasses import fields
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from hdfs_assets.errors import ConfigError
+from hdfs_assets.schema.reference import load_reference
 
 if TYPE_CHECKING:
     from hdfs_assets.fs.connection import HdfsConnection
@@ -117,7 +116,9 @@ def _pairs(texts: Iterable[str], option: str) -> list[tuple[str, str]]:
 
 
 def _unquoted(text: str) -> str:
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+    quote = text[:1]
+    quoted = len(text) > 1 and quote in "'\"" and text.endswith(quote)
+    return text[1:-1].replace(quote * 2, quote) if quoted else text
 
 
 def parse_filter(text: str) -> tuple[Any, ...]:
@@ -130,20 +131,9 @@ def parse_filter(text: str) -> tuple[Any, ...]:
         )
     column, null_test, list_op, listed, op, value = match.groups()
     if list_op:
-        items = re.findall(r"""\s*('[^']*'|"[^"]*"|[^,]+)\s*,?""", listed)
+        items = re.findall(r"""\s*((?:'[^']*')+|(?:"[^"]*")+|[^,]+)\s*,?""", listed)
         return column, list_op, [_unquoted(item.strip()) for item in items]
     return (column, null_test) if null_test else (column, op, _unquoted(value))
-
-
-def _load(reference: str) -> Any:
-    where, _, name = reference.rpartition(":")
-    try:
-        found = runpy.run_path(where) if where.endswith(".py") else vars(import_module(where))
-        return found[name]
-    except (OSError, ImportError, KeyError, ValueError, SyntaxError) as error:
-        raise ConfigError(
-            f"--checks {reference} can't be loaded ({error!r}). Write it as checks.py:Payments."
-        ) from None
 
 
 def kudu_table(given: Given) -> "KuduTable":
@@ -166,7 +156,7 @@ def hdfs_table(given: Given) -> "HdfsTable":
 
     parsed = {
         "format_options": dict(_pairs(given.get("format_options", ()), "--format-option")) or None,
-        "checks": given.get("checks") and _load(given["checks"]),
+        "checks": given.get("checks") and load_reference(given["checks"], "--checks"),
         "connection": connection(given),
     }
     return HdfsTable(**_arguments(HdfsTable, given | parsed))

@@ -1,0 +1,1 @@
+"""Dagster's side: components, resources, IO managers, checks, sensors and jobs."""

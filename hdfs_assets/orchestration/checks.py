@@ -1,0 +1,114 @@
+"""The checks on each partition: what they say, and how Dagster is told."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import dagster as dg
+
+from hdfs_assets.orchestration import internals, metadata
+from hdfs_assets.orchestration.steps import latest
+from hdfs_assets.schema.findings import Findings
+from hdfs_assets.table.compact import small_files
+from hdfs_assets.table.folders import Held
+from hdfs_assets.table.settings import TableSettings
+
+SCHEMA, ROW_COUNT, FILE_HEALTH = "schema", "row_count", "file_health"
+DESCRIPTIONS = {
+    SCHEMA: "The rows have the declared types and pass the pandera checks.",
+    ROW_COUNT: "HDFS has as many rows as Kudu counts.",
+    FILE_HEALTH: "Files have healthy sizes, in one folder, with a _SUCCESS.",
+}
+MAX_SMALL_FILES = 8
+
+
+@dataclass(frozen=True)
+class Verdict:
+    check: str
+    passed: bool
+    description: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR
+
+
+def check_spec(name: str, spec: dg.AssetSpec) -> dg.AssetCheckSpec:
+    # Not blocking: rows that fail are never published, and that fails the step.
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+        return dg.AssetCheckSpec(
+            name, asset=spec.key, description=DESCRIPTIONS[name], partitions_def=spec.partitions_def
+        )
+
+
+def schema_verdict(findings: Findings) -> Verdict:
+    if not findings:
+        return Verdict(SCHEMA, True)
+    first = f" The first: {findings.samples[0]}" if findings.samples else ""
+    return Verdict(
+        SCHEMA, False, f"Failures: {findings.count:,}.{first}", metadata.sample_rows(findings)
+    )
+
+
+def count_verdict(rows: int, kudu_rows: int) -> Verdict:
+    problem = None if rows == kudu_rows else f"{rows:,} rows, and Kudu counts {kudu_rows:,}."
+    return Verdict(ROW_COUNT, not problem, problem, {"rows": rows, "kudu_rows": kudu_rows})
+
+
+def health_verdict(table: TableSettings, everything: Sequence[Held]) -> Verdict:
+    """Wrong sizes only slow readers down, so they are a warning. The rest misleads them."""
+    errors, slow = [], []
+    for held in everything:
+        name = held.folders[0] or "the table"
+        if len(held.folders) > 1:
+            errors.append(f"One partition has several spellings: {', '.join(held.folders)}.")
+        if not held.flagged:
+            errors.append(f"{name} has no _SUCCESS.")
+        elif held.receipt and not held.vouched_for and not held.receipt.others:
+            errors.append(f"The files of {name} are not those of its receipt.")
+        if (small := len(small_files(held, table.file_bytes))) > MAX_SMALL_FILES:
+            slow.append(f"{name} has {small:,} small files: compact it.")
+        if not table.file_name and max(held.files.values(), default=0) > 2 * table.file_bytes:
+            slow.append(f"{name} has a file above {2 * table.file_size_mb:g} MB.")
+    sizes = [size for held in everything for size in held.files.values()]
+    return Verdict(
+        FILE_HEALTH,
+        not (errors or slow),
+        " ".join([*errors, *slow][:10]) or None,
+        {
+            "files": len(sizes),
+            "smallest_mb": round(min(sizes, default=0) / 2**20, 3),
+            "largest_mb": round(max(sizes, default=0) / 2**20, 3),
+            "aim_mb": f"{table.file_size_mb / 2:g} to {table.file_size_mb * 2:g}",
+        },
+        dg.AssetCheckSeverity.ERROR if errors else dg.AssetCheckSeverity.WARN,
+    )
+
+
+def evaluations(
+    instance: dg.DagsterInstance,
+    asset_key: dg.AssetKey,
+    verdicts: Mapping[str | None, Sequence[Verdict]],
+) -> Iterator[dg.AssetCheckEvaluation]:
+    """One event for each partition and check. An AssetCheckResult has no partition in a range."""
+    records = latest(instance, asset_key, list(verdicts))
+    for name, some in verdicts.items():
+        target = internals.target_of(records[name]) if name in records else None
+        for one in some:
+            yield dg.AssetCheckEvaluation(
+                asset_key,
+                one.check,
+                one.passed,
+                one.metadata,
+                target,
+                one.severity,
+                one.description,
+                blocking=False,
+                partition=name and str(name),
+            )
+
+
+def check_outputs(context: dg.AssetExecutionContext) -> Iterator[dg.Output[None]]:
+    """Dagster expects an output for each check, beside its evaluations."""
+    for output, spec in context.assets_def.check_specs_by_output_name.items():
+        if spec.key in context.selected_asset_check_keys:
+            yield dg.Output(None, output)

@@ -1,0 +1,6 @@
+"""Tables as YAML."""
+
+from hdfs_assets.orchestration.components.export import KuduExportComponent
+from hdfs_assets.orchestration.components.external import HdfsExternalComponent
+
+__all__ = ["HdfsExternalComponent", "KuduExportComponent"]

@@ -1,0 +1,140 @@
+"""The settings that are blocks of their own in YAML."""
+
+from typing import Any, Literal
+
+import dagster as dg
+from pydantic import ConfigDict, field_validator
+
+from hdfs_assets.errors import ConfigError
+from hdfs_assets.offload.retire import parse_age
+from hdfs_assets.orchestration import internals
+from hdfs_assets.orchestration.settings import required, setting
+from hdfs_assets.partitions.calendar import zone_named
+
+_AGES = ("every", "retry_after", "retry_delay", "min_age", "quiet_for")
+_SWITCHES = ("refresh", "status", "verify", "compact")
+
+
+def _cron(text: str | None) -> str | None:
+    if text is not None and not internals.is_valid_cron_schedule(text):
+        raise ValueError(f"{text!r} is not a cron schedule, such as '30 2 * * *'")
+    return text
+
+
+def _age(text: str | None) -> str | None:
+    try:
+        parse_age("0s" if text is None else text, "it")
+    except ConfigError as error:
+        raise ValueError(str(error)) from None
+    return text
+
+
+def _switch(value: Any) -> Any:
+    return ({} if value else None) if isinstance(value, bool) else value
+
+
+class Block(dg.Resolvable, dg.Model):
+    # A template turns "123" into a number, even where it is a name.
+    model_config = ConfigDict(coerce_numbers_to_str=True, protected_namespaces=())
+
+    _crons = field_validator("schedule", check_fields=False)(_cron)
+    _ages = field_validator(*_AGES, check_fields=False)(_age)
+    _switches = field_validator(*_SWITCHES, mode="before", check_fields=False)(_switch)
+
+
+def or_true(kind: type[Block]) -> dg.Resolver:
+    """`true` stands for the block with all its defaults."""
+    return dg.Resolver(lambda _, value: value, model_field_type=kind.model() | bool | None)
+
+
+_TIMED = {
+    "hourly": dg.HourlyPartitionsDefinition,
+    "daily": dg.DailyPartitionsDefinition,
+    "weekly": dg.WeeklyPartitionsDefinition,
+    "monthly": dg.MonthlyPartitionsDefinition,
+}
+_OTHERS = {"static": "partition_keys", "dynamic": "name", "multi": "dimensions"}
+
+
+class Dimension(Block):
+    type: Literal["hourly", "daily", "weekly", "monthly", "static", "dynamic"] = required(
+        "The kind of partitions.", "daily"
+    )
+    start_date: str | None = setting("The first period. Hourly: 2025-09-01-00:00.", "2025-09-01")
+    end_date: str | None = setting("The period to stop before.", "2026-01-01")
+    timezone: str | None = setting("Default: UTC.", "Europe/Berlin")
+    end_offset: int | None = setting("1 adds the period that hasn't ended yet.", 1)
+    partition_keys: list[str] | None = setting("The static keys.", ["EU", "US"])
+    name: str | None = setting("The name of the dynamic partitions.", "regions")
+
+    def build(self) -> Any:
+        given = self.model_dump(exclude_none=True, exclude={"type"})
+        needed = _OTHERS.get(self.type, "start_date")
+        optional = {"end_date", "timezone", "end_offset"} if self.type in _TIMED else set()
+        if needed not in given or given.keys() - {needed, *optional}:
+            may = f", and may have {', '.join(sorted(optional))}" if optional else " alone"
+            raise ConfigError(f"partitions_def of type {self.type} needs {needed}{may}.")
+        zone_named(self.timezone or "UTC")
+        try:
+            return self._definition(given)
+        except (ValueError, dg.DagsterError) as error:
+            raise ConfigError(f"partitions_def: {error}") from None
+
+    def _definition(self, given: dict[str, Any]) -> Any:
+        if self.type == "static":
+            return dg.StaticPartitionsDefinition(given["partition_keys"])
+        if self.type == "dynamic":
+            return dg.DynamicPartitionsDefinition(name=self.name)
+        return _TIMED[self.type](**given)
+
+
+class Partitions(Dimension):
+    type: Literal["hourly", "daily", "weekly", "monthly", "static", "dynamic", "multi"] = required(  # type: ignore[assignment]
+        "The kind of partitions.", "daily"
+    )
+    dimensions: dict[str, Dimension] | None = setting(
+        "For multi: two dimensions, by name.",
+        {
+            "date": {"type": "daily", "start_date": "2025-09-01"},
+            "region": {"type": "static", "partition_keys": ["EU", "US"]},
+        },
+    )
+
+    def _definition(self, given: dict[str, Any]) -> Any:
+        if self.dimensions is None:
+            return super()._definition(given)
+        return dg.MultiPartitionsDefinition({n: one.build() for n, one in self.dimensions.items()})
+
+
+class Refresh(Block):
+    every: str = setting("How often to look for changes.", "1h", "5min")
+    retry_after: str = setting("How long a partition that failed must wait.", "2h", "30min")
+
+
+class Job(Block):
+    schedule: str | None = setting("When to run it. Without one, it runs by hand.", "0 4 * * 0")
+
+
+class Verify(Job):
+    against_kudu: bool = setting("Compare the rows with Kudu's too.", True, False)
+
+
+class Retire(Job):
+    min_age: str = required("Only ranges that ended this long ago.", "90d")
+    quiet_for: str | None = setting("And that had no write for this long. Default: 1h.", "6h")
+    dry_run: bool = setting("Only say what would be dropped.", False, True)
+
+
+class Catalog(Block):
+    table: str = required("The Hive or Impala table.", "finance.fact_txn")
+    host: str = required("The HiveServer2 or Impala daemon.", "hive.corp.example")
+    port: int | None = setting("Default: 10000. Impala's is usually 21050.", 21050)
+    engine: str | None = setting("hive (the default) or impala.", "impala")
+    auth: str | None = setting("How to log in, such as kerberos or ldap.", "kerberos")
+    user: str | None = setting("The user to log in as.", "etl")
+    password_env: str | None = setting("The variable that holds the password.", "HIVE_PASSWORD")
+    tls: bool | None = setting("Connect with TLS.", True)
+    ca_cert: str | None = setting("The certificate to check the server's with.", "/etc/ssl/ca.pem")
+    service_name: str | None = setting("The server's Kerberos service name.", "hive")
+    http_path: str | None = setting("Connect over HTTP, to this path.", "cliservice")
+    timeout_s: float | None = setting("For each statement. Default: 120.", 300)

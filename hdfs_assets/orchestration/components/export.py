@@ -1,0 +1,219 @@
+"""A Kudu table and its copy on HDFS, from a few lines of YAML."""
+
+from functools import cached_property, partial
+from typing import Annotated, Any, Literal
+
+import dagster as dg
+from pydantic import field_validator
+
+from hdfs_assets.errors import ConfigError
+from hdfs_assets.offload.catalog import Catalog
+from hdfs_assets.offload.retire import parse_age
+from hdfs_assets.orchestration import automation, maintenance, metadata, settings
+from hdfs_assets.orchestration.components import blocks
+from hdfs_assets.orchestration.components.base import TableComponent
+from hdfs_assets.orchestration.components.blocks import or_true
+from hdfs_assets.orchestration.components.scaffold import ExportScaffolder
+from hdfs_assets.orchestration.export_asset import export_asset
+from hdfs_assets.orchestration.inputs import load_hdfs, load_kudu, loader
+from hdfs_assets.orchestration.keys import Keys, require_whole_folders
+from hdfs_assets.orchestration.plan import Export
+from hdfs_assets.orchestration.settings import required, setting
+from hdfs_assets.schema.checks import declared_schema
+from hdfs_assets.table.modes import Mode
+
+
+def _engine(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+@dg.scaffold_with(ExportScaffolder)
+class KuduExportComponent(TableComponent, settings.KuduCluster, settings.KuduRows, settings.Files):
+    """A Kudu table as a source asset, and its copy on HDFS as an asset with checks.
+
+    Example:
+        type: hdfs_assets.KuduExportComponent
+        attributes:
+          masters: "{{ env.KUDU_MASTERS }}"
+          table: impala::finance.fact_txn
+          path: hdfs://nameservice1/data/finance/fact_txn
+          mode: overwrite
+          partitions_def: {type: daily, start_date: "2025-09-01"}
+          time_column: event_ts
+          partition_by: [year, month, day]
+    """
+
+    table: str = required(
+        "The Kudu table. It may hold {partition_key}, %Y, %m, %d and %H.",
+        "impala::finance.fact_txn",
+    )
+    mode: str = required(
+        "append, overwrite, overwrite_table, error_if_exists or ignore.", "overwrite"
+    )
+    reference_name: str | None = setting(
+        "The key of the Kudu table's asset. Default: kudu/ and the name.", "kudu/payments"
+    )
+    define_source: bool = setting(
+        "False if another export defines the asset of this reference_name.", False, True
+    )
+    allow_shrink: bool | None = setting("Let partitions lose rows that Kudu no longer has.", True)
+    threads: int | None = setting("Kudu scans at once. Default: cores, up to 4.", 2)
+    pool: str | None = setting("The Dagster pool that limits runs on Kudu.", "kudu_prod", "kudu")
+    retries: int = setting("How often to retry an error that a retry can help.", 3, 0)
+    retry_delay: str = setting("The first wait. Later ones double.", "5min", "30s")
+    engine: Literal["threads", "spark"] = setting(
+        "spark runs the export on a Spark cluster's executors.", "spark", "threads"
+    )
+    spark_config: dict[str, Any] | None = setting(
+        "Spark's settings, if there is no spark_resource.", {"spark.master": "yarn"}
+    )
+    schedule: str | None = setting("When to export the periods that have ended.", "30 2 * * *")
+    refresh: Annotated[blocks.Refresh | None, or_true(blocks.Refresh)] = setting(
+        "A sensor that exports again the partitions that changed in Kudu.", {"every": "15min"}
+    )
+    status: Annotated[blocks.Job | None, or_true(blocks.Job)] = setting(
+        "A job that shows whether each partition is fresh, stale, missing or retired.", True
+    )
+    verify: Annotated[blocks.Verify | None, or_true(blocks.Verify)] = setting(
+        "A job that proves each partition.", {"schedule": "0 4 * * 0", "against_kudu": True}
+    )
+    compact: Annotated[blocks.Job | None, or_true(blocks.Job)] = setting(
+        "A job that merges small files.", {"schedule": "0 3 * * *"}
+    )
+    retire: blocks.Retire | None = setting(
+        "A job that seals and drops old Kudu ranges. It is a dry run unless told otherwise.",
+        {"min_age": "90d", "dry_run": False},
+    )
+    catalog: blocks.Catalog | None = setting(
+        "Register the partitions with this Hive or Impala table.",
+        {"table": "finance.fact_txn", "host": "hive.corp.example"},
+    )
+
+    _any_case = field_validator("engine", mode="before")(_engine)
+
+    @cached_property
+    def export(self) -> Export:
+        values = settings.given(self)
+        keys = Keys.of(self.partitions_def, values, f"{self.table} {self.path}")
+        values |= {
+            "name": self.prefix,
+            "source": settings.kudu_table(self.table, values),
+            "table": self.hdfs_table(keys.zoned(values)),
+            "mode": Mode.parse(self.mode),
+            "keys": keys,
+        }
+        if self.catalog:
+            values["catalog"] = Catalog(**settings.given(self.catalog))
+        return Export(**settings.arguments(Export, values))
+
+    def check(self) -> None:
+        export = self.export
+        require_whole_folders(export.keys, export.table, export.mode)
+        if export.table.schema is not None:
+            declared_schema(export.table.schema)
+        if export.threads < 1 or self.retries < 0:
+            raise ConfigError("threads must be at least 1, and retries at least 0.")
+        if self.spark_config and (self.spark_resource or self.engine != "spark"):
+            raise ConfigError("spark_config needs engine: spark, and no spark_resource.")
+        for name in ("refresh", "status", "verify", "compact", "retire", "catalog"):
+            if getattr(self, name) and export.follows_key:
+                raise ConfigError(f"{name} needs one table, and table or path follows the key.")
+            if getattr(self, name) and name in ("refresh", "status", "retire"):
+                export.source.require_java(f"do what {name} needs")
+        if self.refresh and export.mode not in (Mode.OVERWRITE, Mode.OVERWRITE_TABLE):
+            raise ConfigError("refresh replaces partitions, so it needs mode overwrite.")
+
+    def get_source_spec(self) -> dg.AssetSpec:
+        """The Kudu asset's spec. Override it as you would `get_asset_spec`."""
+        export, found = self.export, {"dagster/table_name": self.table}
+        if export.table.schema is not None:
+            fields = declared_schema(export.table.schema)
+            found |= metadata.column_schema(
+                f for f in fields if f.name not in export.outline.derived
+            )
+        name = self.reference_name or f"kudu/{self.asset_key.to_user_string()}"
+        return dg.AssetSpec(
+            dg.AssetKey.from_user_string(name),
+            group_name=self.group_name,
+            partitions_def=self.partitions_def,
+            kinds={"kudu"},
+            metadata=found,
+        )
+
+    def definitions(self) -> dg.Definitions:
+        self.check()
+        export, name = self.export, self.prefix
+        spark_key, resources = self._spark()
+        source = self.get_source_spec()
+        spec = self.get_asset_spec(export.table).merge_attributes(deps=[source.key])
+        load = partial(load_hdfs, table=export.table, keys=export.keys)
+        resources[f"{name}_loader"] = loader(load, spark_key)
+        delay = parse_age(self.retry_delay, "retry_delay").total_seconds()
+        retry = dg.RetryPolicy(self.retries, delay, dg.Backoff.EXPONENTIAL)
+        asset = export_asset(
+            export,
+            spec.with_io_manager_key(f"{name}_loader"),
+            source.key,
+            spark_key if self.engine == "spark" else None,
+            pool=self.pool,
+            retry_policy=retry if self.retries else None,
+        )
+        sources = []
+        if self.define_source:
+            load = partial(
+                load_kudu, source=export.source, keys=export.keys, clock=vars(export.table)
+            )
+            resources[f"{name}_kudu_loader"] = loader(load, spark_key)
+            sources.append(source.with_io_manager_key(f"{name}_kudu_loader"))
+        jobs, schedules = self._maintenance()
+        sensors = []
+        if self.schedule or self.refresh:
+            jobs.append(job := dg.define_asset_job(f"{name}_export", [asset]))
+        if self.schedule:
+            schedules.append(
+                automation.export_schedule(export, job, self.schedule, running=self.auto_start)
+            )
+        if self.refresh:
+            ages = {n: parse_age(age, n) for n, age in settings.given(self.refresh).items()}
+            sensors.append(
+                automation.refresh_sensor(export, job, spec.key, **ages, running=self.auto_start)
+            )
+        return dg.Definitions([*sources, asset], schedules, sensors, jobs, resources)
+
+    def _spark(self) -> tuple[str | None, dict[str, Any]]:
+        if self.spark_resource or self.engine != "spark":
+            return self.spark_resource, {}
+        try:
+            from dagster_pyspark import LazyPySparkResource
+        except ImportError:
+            raise ConfigError("engine spark needs the extra: install hdfs-assets[spark].") from None
+        key = f"{self.prefix}_spark"
+        return key, {key: LazyPySparkResource(spark_config=self.spark_config or {})}
+
+    def _maintenance(self) -> tuple[list[Any], list[dg.ScheduleDefinition]]:
+        export, pool = self.export, self.pool
+        found: list[tuple[blocks.Job, dg.JobDefinition]] = []
+        if self.status:
+            found.append((self.status, maintenance.status_job(export, pool)))
+        if self.verify:
+            job = maintenance.verify_job(export, pool, against_kudu=self.verify.against_kudu)
+            found.append((self.verify, job))
+        if self.compact:
+            job = maintenance.compaction_job(
+                f"{export.name}_compact", export.table, export.register
+            )
+            found.append((self.compact, job))
+        if self.retire:
+            given = self.retire.model_dump(exclude_none=True, exclude={"schedule"})
+            found.append((self.retire, maintenance.retire_job(export, pool, **given)))
+        schedules = [
+            dg.ScheduleDefinition(
+                job=job,
+                cron_schedule=block.schedule,
+                execution_timezone=export.table.timezone or "UTC",
+                default_status=automation.schedule_status(self.auto_start),
+            )
+            for block, job in found
+            if block.schedule
+        ]
+        return [job for _, job in found], schedules

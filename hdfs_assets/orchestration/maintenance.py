@@ -1,0 +1,118 @@
+"""The jobs that look after an export's table: status, verify, compact and retire."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import dagster as dg
+from pydantic import Field
+
+from hdfs_assets.offload.refresh import status
+from hdfs_assets.offload.retire import retire
+from hdfs_assets.offload.verify import verify
+from hdfs_assets.orchestration import metadata
+from hdfs_assets.orchestration.plan import Export
+from hdfs_assets.orchestration.steps import in_step
+from hdfs_assets.table.results import PartitionsFailedError
+
+Rows = list[dict[str, Any]]
+# What a job found, and the problems that fail it.
+Work = Callable[[dg.OpExecutionContext, Any], tuple[Rows, list[str]]]
+
+_SHOWN_ROWS = 500
+
+
+class Bounds(dg.Config):
+    start: str | None = Field(None, description="The first day or time, such as 2025-09-01.")
+    end: str | None = Field(None, description="The day or time to stop before.")
+
+
+def _job(name: str, about: str, work: Work, config: Any, pool: str | None) -> dg.JobDefinition:
+    def step(context: dg.OpExecutionContext, config: Any) -> dg.Output[None]:
+        with in_step(context.log):
+            rows, problems = work(context, config)
+        counts = Counter(row["status"] for row in rows)
+        context.log.info(
+            ", ".join(f"{n:,} {what}" for what, n in counts.items()) or "Nothing to do"
+        )
+        rows = sorted(rows, key=lambda row: counts[row["status"]])  # the rare ones come first
+        found = {**counts, "partitions": metadata.table(rows[:_SHOWN_ROWS])} if rows else {}
+        if problems:
+            raise dg.Failure("\n".join(problems[:20]), found, allow_retries=False)
+        return dg.Output(None, metadata=found)
+
+    step.__annotations__["config"] = config
+    op = dg.op(name=f"{name}_op", pool=pool, out=dg.Out(dg.Nothing))(step)
+    return dg.GraphDefinition(name, node_defs=[op]).to_job(description=about)
+
+
+def status_job(export: Export, pool: str | None) -> dg.JobDefinition:
+    def work(_: dg.OpExecutionContext, config: Bounds) -> tuple[Rows, list[str]]:
+        found = status(export.source, export.table, **config.model_dump(), threads=export.threads)
+        shown = ("in_kudu", "on_hdfs", "kudu_rows", "rows", "files", "bytes", "reason")
+        return [_row(one, one.state, shown) for one in found], []
+
+    about = "Shows whether each partition is fresh, stale, missing or retired."
+    return _job(f"{export.name}_status", about, work, Bounds, pool)
+
+
+def verify_job(export: Export, pool: str | None, *, against_kudu: bool) -> dg.JobDefinition:
+    def work(_: dg.OpExecutionContext, config: Bounds) -> tuple[Rows, list[str]]:
+        bounds = config.model_dump()
+        if against_kudu:
+            report = verify(export.source, export.table, **bounds, threads=export.threads)
+        else:
+            report = export.table.verify(**bounds)
+        rows = [
+            _row(one, one.status, ("rows", "files", "bytes")) | {"reason": "\n".join(one.problems)}
+            for one in report.partitions
+        ]
+        return rows, report.problems
+
+    about = "Checks each partition against its receipt" + " and Kudu's rows" * against_kudu + "."
+    return _job(f"{export.name}_verify", about, work, Bounds, pool if against_kudu else None)
+
+
+def compaction_job(
+    name: str, table: Any, then: Callable[[], None] | None = None
+) -> dg.JobDefinition:
+    """A job that merges the small files of any `HdfsTable`, and calls `then`.
+
+    Example:
+        dg.Definitions(jobs=[compaction_job("compact_events", HdfsTable("hdfs://ns/data/events"))])
+    """
+
+    def work(context: dg.OpExecutionContext, config: Bounds) -> tuple[Rows, list[str]]:
+        try:
+            result = table.compact(**config.model_dump(), run_id=context.run.run_id)
+        except PartitionsFailedError as error:
+            result = error.result
+        if then:
+            then()
+        shown = ("rows", "files", "bytes", "reason")
+        rows = [_row(one, one.status, shown) for one in result.partitions]
+        return rows, list(map(str, result.failed))
+
+    return _job(
+        name, "Merges small files, and leaves healthy partitions alone.", work, Bounds, None
+    )
+
+
+def retire_job(export: Export, pool: str | None, **settings: Any) -> dg.JobDefinition:
+    def work(context: dg.OpExecutionContext, _: Any) -> tuple[Rows, list[str]]:
+        found = retire(export.source, export.table, threads=export.threads, **settings)
+        if settings["dry_run"]:
+            context.log.info("This is a dry run. Set dry_run to false to drop the ready ranges.")
+        rows = [
+            {"start": str(r.start), "end": str(r.end), "status": r.status, "rows": r.rows}
+            | {"reason": r.reason}
+            for r in found
+        ]
+        return rows, [f"{r.start} to {r.end}: {r.reason}" for r in found if r.status == "refused"]
+
+    about = "Says which old Kudu ranges could be" if settings["dry_run"] else "Old Kudu ranges get"
+    return _job(f"{export.name}_retire", f"{about} sealed and dropped.", work, dg.Config, pool)
+
+
+def _row(one: Any, state: str, shown: tuple[str, ...]) -> dict[str, Any]:
+    return {"partition": one.folder or ".", "status": state} | {n: getattr(one, n) for n in shown}

@@ -1,0 +1,65 @@
+"""What the UI shows of tables. Nothing here comes from the settings of a connection."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import dagster as dg
+import pyarrow as pa
+
+from hdfs_assets.partitions.layout import Layout
+from hdfs_assets.schema.findings import Findings
+from hdfs_assets.table.results import PartitionResult
+
+Metadata = dict[str, Any]
+
+
+def column_schema(schema: Iterable[pa.Field]) -> Metadata:
+    columns = [
+        dg.TableColumn(
+            field.name, str(field.type), constraints=dg.TableColumnConstraints(field.nullable)
+        )
+        for field in schema
+    ]
+    return {"dagster/column_schema": dg.TableSchema(columns)}
+
+
+def column_lineage(schema: pa.Schema, layout: Layout, source: dg.AssetKey) -> Metadata:
+    def origin(name: str) -> str:
+        return layout.clock.field.name if layout.clock and name in layout.derived else name
+
+    deps = {name: [dg.TableColumnDep(source, origin(name))] for name in schema.names}
+    return {"dagster/column_lineage": dg.TableColumnLineage(deps)}
+
+
+def row_count(rows: int, *, partitioned: bool) -> Metadata:
+    return {"dagster/partition_row_count" if partitioned else "dagster/row_count": rows}
+
+
+def written(url: str, parts: Sequence[PartitionResult]) -> Metadata:
+    """What a write did to the folders of one key."""
+    folder = parts[0].folder if len(parts) == 1 else ""
+    found: Metadata = {
+        "path": dg.MetadataValue.path(f"{url}/{folder}".rstrip("/")),
+        "rows_written": sum(part.rows for part in parts),
+        "files": sum(part.files for part in parts),
+        "bytes": sum(part.bytes for part in parts),
+    }
+    if skipped := [str(part) for part in parts if part.status == "skipped"]:
+        found["skipped"] = "\n".join(skipped[:20])
+    return found
+
+
+def table(rows: Sequence[dict[str, Any]]) -> dg.TableMetadataValue:
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    records = [dg.TableRecord({name: row.get(name) for name in names}) for row in rows]
+    schema = dg.TableSchema([dg.TableColumn(name) for name in names])
+    return dg.MetadataValue.table(records, schema)
+
+
+def sample_rows(findings: Findings) -> Metadata:
+    rows = [
+        {"failed check": one.check, "failed column": one.column, "failed value": one.value}
+        | one.record
+        for one in findings.samples
+    ]
+    return {"failures": findings.count, "sample_rows": table(rows)}

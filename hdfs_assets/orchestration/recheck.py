@@ -1,0 +1,80 @@
+"""The checks on their own: judging what HDFS holds now, with no write."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+
+from hdfs_assets.errors import DataError, NotFoundError, SchemaError
+from hdfs_assets.offload.export import count
+from hdfs_assets.orchestration import checks
+from hdfs_assets.orchestration.checks import Verdict
+from hdfs_assets.orchestration.keys import Key
+from hdfs_assets.orchestration.plan import Export
+from hdfs_assets.schema.cast import conform
+from hdfs_assets.schema.findings import Findings
+from hdfs_assets.table.engines import Threads
+from hdfs_assets.table.hdfs_table import HdfsTable
+from hdfs_assets.table.modes import Mode
+from hdfs_assets.table.read import View, pieces_of, rows_in, view
+from hdfs_assets.table.write import Write
+
+
+def recheck(export: Export, key: Key, names: Collection[str]) -> list[Verdict]:
+    _, table = export.at(key)
+    try:
+        seen = view(table, [key.rows])
+        seen = replace(seen, held=[held for held in seen.held if held.files or held.flagged])
+        if not seen.held:
+            raise NotFoundError(f"{key.name or 'The table'} was never written to {table.url}.")
+    except (NotFoundError, SchemaError, DataError) as error:
+        return [Verdict(name, False, str(error)) for name in names]
+    judges = {
+        checks.SCHEMA: lambda: _schema(table, seen),
+        checks.ROW_COUNT: lambda: _count(export, key, table, seen),
+        checks.FILE_HEALTH: lambda: checks.health_verdict(table, seen.held),
+    }
+    verdicts = []
+    for name in names:
+        try:
+            verdicts.append(judges[name]())
+        except (SchemaError, DataError) as error:
+            verdicts.append(Verdict(name, False, str(error)))
+    return verdicts
+
+
+def _read(table: HdfsTable, seen: View, columns: list[str]) -> Iterator[pa.Table]:
+    return (rows for piece in pieces_of(table, seen, columns)[1] for rows in piece())
+
+
+def _schema(table: HdfsTable, seen: View) -> Verdict:
+    write = Write.plan(table, seen.definition.row_schema, Mode.OVERWRITE)
+    rules, findings = write.checks(), Findings()
+    for held in seen.held:
+        read, rows = (
+            partial(_read, table, replace(seen, definition=write.definition, held=[held])),
+            0,
+        )
+        for batch in read(rules.schema.names):
+            findings += rules.batch(conform(batch, rules.schema), rows)
+            rows += batch.num_rows
+        findings += rules.whole(read, rows)
+    return checks.schema_verdict(findings)
+
+
+def _count(export: Export, key: Key, table: HdfsTable, seen: View) -> Verdict:
+    live = [held for held in seen.held if not held.sealed]
+    if not live:
+        return Verdict(checks.ROW_COUNT, True, "It was proved equal when it was retired from Kudu.")
+    transfer = export.open([key])
+    counts, _ = count(transfer, transfer.write.scopes, Threads(export.threads))
+    if any(scope.partial() for scope in seen.scopes):
+        first = seen.definition.file_schema.names[:1]
+        rows = sum(map(len, _read(table, replace(seen, held=live), first)))
+    else:
+        rows = sum(rows_in(table, seen.definition, held) for held in live)
+    verdict = checks.count_verdict(rows, sum(counts.values()))
+    if export.mode == Mode.APPEND and not key.rows and rows > sum(counts.values()):
+        return replace(verdict, passed=True, description="Each run appends the whole table.")
+    return verdict
