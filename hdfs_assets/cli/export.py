@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hdfs_assets.cli import options
+from hdfs_assets.cli.catalog import catalog_of, catalog_options
 from hdfs_assets.cli.output import print_result, print_table, size
 from hdfs_assets.errors import ConfigError
 
@@ -26,6 +27,7 @@ _shared = options.together(
         type=click.Choice(["threads", "spark"], case_sensitive=False),
         help="spark takes its settings from spark-defaults.conf.",
     ),
+    catalog_options,
 )
 
 
@@ -49,6 +51,7 @@ def _run(
     from hdfs_assets.table.results import PartitionsFailedError
 
     source, table = options.kudu_table(given), options.hdfs_table(given)
+    more["catalog"] = catalog_of(given)
     try:
         with _engine(given) as arguments:
             print_result(call(source, table, **options.bounds(given), **arguments, **more), nothing)

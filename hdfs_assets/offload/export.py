@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hdfs_assets.errors import ScopeError
 from hdfs_assets.kudu.table import KuduTable
+from hdfs_assets.offload.catalog import Catalog, registered
 from hdfs_assets.offload.census import Answer, Question, census
 from hdfs_assets.offload.committer import Committer
 from hdfs_assets.offload.jobs import plan_groups
@@ -40,20 +41,22 @@ def export(
     allow_shrink: bool = False,
     threads: int = DEFAULT_THREADS,
     spark: "SparkSession | None" = None,
+    catalog: Catalog | None = None,
     write_id: str | None = None,
     run_id: str | None = None,
 ) -> WriteResult:
     """Copy one snapshot of `source` to `table`, on threads or on the executors of `spark`.
 
     A partition that fails is left as it was while the others go on, and then
-    PartitionsFailedError is raised.
+    PartitionsFailedError is raised. Either way the table is registered in `catalog`.
 
     Example:
         result = export(source, table, mode="overwrite", start="2025-09-01", end="2025-09-08")
         print(result.rows, result.files)
     """
     transfer = Transfer.open(source, table, mode, [Slice(start, end, where)], write_id, run_id)
-    return run(transfer, engine_for(source, threads, spark), allow_shrink=allow_shrink).or_raise()
+    result = run(transfer, engine_for(source, threads, spark), allow_shrink=allow_shrink)
+    return registered(result, table, catalog)
 
 
 def engine_for(source: KuduTable, threads: int, spark: "SparkSession | None") -> Engine:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from hdfs_assets.kudu.table import KuduTable
+from hdfs_assets.offload.catalog import Catalog, registered
 from hdfs_assets.offload.export import engine_for, run
 from hdfs_assets.offload.survey import PartitionStatus, survey
 from hdfs_assets.offload.transfer import Transfer
@@ -48,6 +49,7 @@ def refresh(
     allow_shrink: bool = False,
     threads: int = DEFAULT_THREADS,
     spark: "SparkSession | None" = None,
+    catalog: Catalog | None = None,
     run_id: str | None = None,
 ) -> WriteResult:
     """Export the stale and the missing partitions. The result lists only those.
@@ -64,6 +66,8 @@ def refresh(
         transfer.scope_of(one.partition) for one in statuses if one.state in ("stale", "missing")
     ]
     if not scopes:
-        return WriteResult((), transfer.write.definition.schema, transfer.snapshot.time)
+        nothing = WriteResult((), transfer.write.definition.schema, transfer.snapshot.time)
+        return registered(nothing, table, catalog)
     again = replace(transfer, handle=source.open(), write=transfer.write.within(scopes))
-    return run(again, engine_for(source, threads, spark), allow_shrink=allow_shrink).or_raise()
+    result = run(again, engine_for(source, threads, spark), allow_shrink=allow_shrink)
+    return registered(result, table, catalog)

@@ -1,0 +1,227 @@
+"""One table on a HiveServer2. Hive, Impala and Spark each answer in their own way."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pyarrow as pa
+
+from hdfs_assets import errors
+from hdfs_assets.offload.ddl import column_list, identifier, literal, table_name
+from hdfs_assets.partitions import names
+
+if TYPE_CHECKING:
+    from hdfs_assets.offload.catalog import Catalog
+
+T = TypeVar("T")
+# A partition as the catalog spells it: one text for each partition column.
+Entry = tuple[str, ...]
+
+BATCH = 500
+# Without these, '09' is read as 9: an entry could be neither added nor found as it is spelled.
+# Hive also refuses to be told of the null partition under the name that it reserves for it.
+_AS_SPELLED = {
+    "hive": ["hive.typecheck.on.insert=false", "hive.exec.default.partition.name=__UNUSED__"],
+    "spark": ["spark.sql.legacy.skipTypeValidationOnAlterPartition=true"],
+    "impala": [],
+}
+
+
+class HiveTable:
+    def __init__(self, catalog: "Catalog", cursor: Any) -> None:
+        self._catalog, self._cursor, self.name = catalog, cursor, table_name(catalog.table)
+        self._engine = catalog.engine
+        if self._engine == "impala":
+            self.refresh()  # it may not have heard of what Hive did
+        rows = self._describe("")
+        self.columns, self.partition_columns = _columns(rows)
+        self.facts = _facts(rows)
+        if "Created By" in self.facts:
+            self._engine = "spark"
+        self._known: dict[Entry, str] = {}
+        for setting in _AS_SPELLED[self._engine]:
+            self._run(f"SET {setting}")
+
+    def _run(self, sql: str) -> list[tuple[Any, ...]]:
+        def run() -> list[tuple[Any, ...]]:
+            self._cursor.execute(sql)
+            # Spark promises rows for every statement, and impyla fails on those without any.
+            return list(self._cursor.fetchall()) if sql.startswith(("SHOW", "DESC")) else []
+
+        return _calling(self._catalog, f"run {sql.splitlines()[0][:100]}", run)
+
+    def _describe(self, partition: str) -> list[tuple[str, ...]]:
+        rows = self._run(f"DESCRIBE FORMATTED {self.name} {partition}")
+        return [tuple((cell or "").strip() for cell in row) for row in rows]
+
+    def _spec(self, entry: Entry) -> str:
+        pairs = zip(self.partition_columns.items(), entry, strict=True)
+        values = (f"{identifier(name)}={self._value(text, kind)}" for (name, kind), text in pairs)
+        return f"PARTITION ({', '.join(values)})"
+
+    def _value(self, text: str, kind: str) -> str:
+        if self._engine != "impala":
+            return literal(text)
+        if text == names.NULL:
+            return "NULL"
+        # Impala wants a literal of the column's type.
+        bare = re.fullmatch(r"-?[0-9.]+(e[-+]?[0-9]+)?|true|false", text, re.IGNORECASE)
+        return text if bare and not re.match("string|varchar|char", kind) else literal(text)
+
+    def property(self, name: str) -> str | None:
+        listed = re.search(
+            rf"[\[ ]{re.escape(name)}=([^,\]]*)", self.facts.get("Table Properties", ""), re.I
+        )
+        return listed[1] if listed else self.facts.get(f"property {name}")
+
+    def set_property(self, name: str, value: str) -> None:
+        self._run(f"ALTER TABLE {self.name} SET TBLPROPERTIES ({literal(name)}={literal(value)})")
+
+    def entries(self) -> list[Entry]:
+        if not self.partition_columns:
+            return []
+        rows = self._run(f"SHOW PARTITIONS {self.name}")
+        if self._engine != "impala":
+            parts = (name.split("/") for name, *_ in rows)
+            return [tuple(names.unescape(p.partition("=")[2]) for p in each) for each in parts]
+        at = [column[0] for column in self._cursor.description].index("Location")
+        # The row of totals has no location.
+        self._known = {self._impala_entry(row, row[at]): row[at] for row in rows if row[at]}
+        return list(self._known)
+
+    def _impala_entry(self, row: Sequence[Any], location: str) -> Entry:
+        """Impala shows null and the text NULL alike."""
+        return tuple(
+            names.NULL if text == "NULL" and f"/{name}=NULL/" not in f"{location}/" else str(text)
+            for name, text in zip(self.partition_columns, row, strict=False)
+        )
+
+    def location(self, entry: Entry) -> str:
+        """Hive and Spark tell this for one partition at a time."""
+        return self._known.get(entry) or _facts(self._describe(self._spec(entry)))["Location"]
+
+    def add(self, locations: Mapping[Entry, str]) -> None:
+        clauses = [f"{self._spec(e)} LOCATION {literal(url)}" for e, url in locations.items()]
+        self._alter("ADD IF NOT EXISTS", clauses, "\n", BATCH)
+
+    def drop(self, entries: Sequence[Entry]) -> None:
+        batch = 1 if self._engine == "impala" else BATCH
+        self._alter("DROP IF EXISTS", [self._spec(entry) for entry in entries], ",\n", batch)
+
+    def _alter(self, verb: str, clauses: Sequence[str], between: str, batch: int) -> None:
+        for at in range(0, len(clauses), batch):
+            self._run(f"ALTER TABLE {self.name} {verb}\n{between.join(clauses[at : at + batch])}")
+
+    def add_columns(self, fields: Sequence[pa.Field]) -> None:
+        # In Hive each partition has its own list of columns.
+        cascade = " CASCADE" if self._engine == "hive" and self.partition_columns else ""
+        self._run(f"ALTER TABLE {self.name} ADD COLUMNS {column_list(fields)}{cascade}")
+
+    def refresh(self) -> None:
+        """Impala and Spark remember a table's files. Hive lists them for each query."""
+        if self._engine != "hive":
+            self._run(f"REFRESH {'TABLE ' * (self._engine == 'spark')}{self.name}")
+
+
+def _is_heading(row: Sequence[str]) -> bool:
+    return row[0].startswith("# ") and not row[1]
+
+
+def _columns(rows: Sequence[tuple[str, ...]]) -> tuple[dict[str, str], dict[str, str]]:
+    """The types of the files' columns, and of the partition columns, by name."""
+
+    def section(start: int) -> dict[str, str]:
+        own = takewhile(lambda row: not _is_heading(row), rows[start:])
+        return {name.lower(): kind for name, kind, *_ in own if name and name != "# col_name"}
+
+    starts = [at + 1 for at, row in enumerate(rows) if row[0] == "# Partition Information"]
+    partition = section(starts[0]) if starts else {}
+    return {name: kind for name, kind in section(0).items() if name not in partition}, partition
+
+
+def _facts(rows: Sequence[tuple[str, ...]]) -> dict[str, str]:
+    """What follows the columns. Spark repeats the table's location after a partition's."""
+    start = next(
+        at for at, row in enumerate(rows) if row[0].startswith("# Detailed") and not row[1]
+    )
+    facts: dict[str, str] = {}
+    for label, value, more in rows[start:]:
+        if label:
+            facts.setdefault(label.rstrip(":"), value)
+        else:
+            facts.setdefault(f"property {value.lower()}", more)
+    return facts
+
+
+@contextmanager
+def opened(catalog: "Catalog") -> Iterator[HiveTable]:
+    try:
+        from impala.dbapi import connect
+    except ImportError:
+        raise errors.ConfigError("Registering needs impyla: install hdfs-assets[hive].") from None
+    if catalog.password_env and not os.environ.get(catalog.password_env):
+        # Without the name, in case someone gave the password itself.
+        raise errors.ConfigError("The environment variable that password_env names is not set.")
+    connection = _calling(
+        catalog,
+        "connect",
+        lambda: connect(
+            catalog.host,
+            catalog.port,
+            timeout=catalog.timeout_s,
+            auth_mechanism=catalog.mechanism,
+            user=catalog.user,
+            password=os.environ[catalog.password_env] if catalog.password_env else None,
+            kerberos_service_name=catalog.service_name or catalog.engine,
+            use_ssl=catalog.uses_tls,
+            ca_cert=catalog.ca_cert,
+            verify_cert=True,
+            use_http_transport=catalog.http_path is not None,
+            http_path=catalog.http_path or "",
+            retries=1,
+        ),
+    )
+    cursor = None
+    try:
+        cursor = _calling(catalog, "connect", lambda: connection.cursor(user=catalog.user))
+        yield HiveTable(catalog, cursor)
+    finally:
+        for each in filter(None, (cursor, connection)):
+            with suppress(Exception):
+                each.close()
+
+
+def _calling(catalog: "Catalog", what: str, call: Callable[[], T]) -> T:
+    try:
+        return call()
+    except Exception as error:  # impyla, Thrift, SASL and TLS have no base class in common
+        failure = _translated(catalog, what, error)
+    raise failure  # outside the handler: the original is pages of Java, and may hold the password
+
+
+def _translated(catalog: "Catalog", what: str, error: Exception) -> errors.HdfsAssetsError:
+    said = str(error).strip()
+    if catalog.password_env:
+        said = said.replace(os.environ[catalog.password_env], "***")
+    said = said.partition("\n")[0][:400].rstrip(". ") or type(error).__name__
+    server = f"{catalog.host}:{catalog.port}"
+    head = f"Could not {what} on the catalog at {server}: {said}."
+    if what.startswith(("run DESCRIBE", "run REFRESH")) and re.search(
+        "TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|Table (or view )?not found|resolve path|"
+        "(Table|Database) does not exist",
+        said,
+    ):
+        return errors.NotFoundError(
+            f"The catalog at {server} has no table {catalog.table}. Create it with the statement "
+            "from create_table_sql, or from `hdfs-assets register --print-sql`."
+        )
+    if re.search(
+        "validating the login|SASL|GSS|Kerberos|Authoriz|AccessControl|denied", said, re.I
+    ):
+        return errors.AccessError(f"{head} Check auth, user, and the password or Kerberos ticket.")
+    if what == "connect" or isinstance(error, OSError) or "Transport" in type(error).__name__:
+        return errors.UnavailableError(f"{head} Check host, port, auth and tls.")
+    return errors.HdfsAssetsError(head)
