@@ -74,6 +74,11 @@ class Handle(Protocol):
         """Text that isn't UTF-8 comes as binary, so that the exact cast can name its row."""
 
 
+def without_columns(count: int) -> pa.Table:
+    """The rows of a scan that only counts."""
+    return pa.Table.from_arrays([pa.nulls(count)], names=["_"]).select([])
+
+
 def translated(text: str, cluster: Cluster, table: str, what: str) -> errors.HdfsAssetsError:
     """Kudu's errors differ only in their text."""
     masters, lower = cluster.masters, text.lower()

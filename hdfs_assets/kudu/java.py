@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from hdfs_assets.commit.area import new_id
 from hdfs_assets.kudu import columnar
-from hdfs_assets.kudu.client import Cluster, Description, HistoryError, Scan, Token
+from hdfs_assets.kudu.client import Cluster, Description, HistoryError, Scan, Token, without_columns
 from hdfs_assets.kudu.jvm import java, private
 from hdfs_assets.kudu.login import calling, connect
 from hdfs_assets.kudu.predicates import predicate
@@ -129,16 +129,15 @@ class JavaHandle:
                         KEEP_ALIVE_MS
                     )
                     if count := int(batch.getNumRows()):
-                        yield columnar.to_arrow(batch, count, schema) if schema else _only(count)
+                        yield (
+                            columnar.to_arrow(batch, count, schema)
+                            if schema
+                            else without_columns(count)
+                        )
             finally:
                 with suppress(jpype.JException):
                     scanner.stopKeepAlivePeriodically()
                     scanner.close()
-
-
-def _only(count: int) -> pa.Table:
-    """Rows without columns."""
-    return pa.Table.from_arrays([pa.nulls(count)], names=["_"]).select([])
 
 
 class _Elsewhere:
