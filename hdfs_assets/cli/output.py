@@ -21,7 +21,11 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     text = "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
-    # Values come from the data, and must not steer the terminal.
+    return printable(text)
+
+
+def printable(text: str) -> str:
+    """Values come from the data, and must not steer the terminal."""
     return "".join(char if char.isprintable() else " " for char in text)
 
 

@@ -77,6 +77,9 @@ def translated(failed_to: str, text: str) -> Exception:
     # A failed request to the KMS is quoted with its URL, which holds our token for the KMS.
     text = re.sub(r"(delegation=)[\w%=-]+", r"\1...", text)
     said = re.sub(r'^\w+\(("[\w.$]+", )?"', "", text).replace("\\n", " ").rstrip('"). ')
+    said = re.sub(
+        r"^GSSAPIError.*(more information: |\}, \d+, \")", "Kerberos says: ", said, count=1
+    )
     kind, advice = next(
         ((kind, advice) for pattern, kind, advice in _KNOWN if re.search(pattern, text)),
         (errors.UnavailableError, CHECK_SERVERS),

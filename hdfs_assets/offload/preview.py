@@ -10,7 +10,7 @@ from hdfs_assets.offload import guard
 from hdfs_assets.offload.export import count
 from hdfs_assets.offload.transfer import Transfer
 from hdfs_assets.partitions.calendar import Moment
-from hdfs_assets.partitions.layout import sort_key
+from hdfs_assets.partitions.layout import Partition, sort_key
 from hdfs_assets.partitions.scope import Slice
 from hdfs_assets.table.engines import Threads
 from hdfs_assets.table.folders import Held
@@ -48,8 +48,15 @@ def preview(
 ) -> list[Intent]:
     """Changes nothing, and runs no check on the rows."""
     transfer = Transfer.open(source, table, mode, [Slice(start, end, where)], write_id)
-    write, definition = transfer.write, transfer.write.definition
-    counts, _ = count(transfer, write.scopes, Threads(threads))
+    counts, _ = count(transfer, transfer.write.scopes, Threads(threads))
+    return intents(transfer, counts, allow_shrink)
+
+
+def intents(
+    transfer: Transfer, counts: Mapping[Partition, int], allow_shrink: bool
+) -> list[Intent]:
+    """What becomes of each partition, if Kudu has these rows."""
+    write, definition, table = transfer.write, transfer.write.definition, transfer.write.table
 
     def intent(held: Held, action: str, rows: int) -> Intent:
         folder = next(iter(held.folders), None) or definition.layout.folder(
