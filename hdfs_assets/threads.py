@@ -3,7 +3,6 @@
 import atexit
 import os
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 from queue import Full, Queue
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -22,12 +22,15 @@ _STOP_SECONDS = 5
 _EXIT_SECONDS = 2
 
 _running: set["Future[Any]"] = set()
+_stops: WeakSet[threading.Event] = WeakSet()
 os.register_at_fork(after_in_child=_running.clear)
 
 
 @atexit.register
 def _let_calls_end() -> None:
     """A thread that returns from native code while Python shuts down aborts the process."""
+    for stop in list(_stops):
+        stop.set()
     wait(_running.copy(), _EXIT_SECONDS)
 
 
@@ -72,9 +75,10 @@ def concurrently(
     Each runs at most an item or two ahead of the caller. Closing the result closes them all.
     """
     stop = threading.Event()
+    _stops.add(stop)
     shared: Queue[T | _End] = Queue(1)
     running: deque[Queue[T | _End]] = deque()
-    workers: list[threading.Thread] = []
+    workers: list[Future[None]] = []
 
     def offer(queue: Queue[T | _End], item: T | _End) -> bool:
         while not stop.is_set():
@@ -96,11 +100,10 @@ def concurrently(
             offer(queue, _End(error))
 
     def start(count: int) -> None:
-        workers[:] = [worker for worker in workers if worker.is_alive()]
+        workers[:] = [worker for worker in workers if not worker.done()]
         for source in islice(waiting, count):
             running.append(Queue(2) if ordered else shared)
-            workers.append(threading.Thread(target=drain, args=(source, running[-1]), daemon=True))
-            workers[-1].start()
+            workers.append(background(drain, source, running[-1]))
 
     waiting = iter(sources)
     try:
@@ -116,6 +119,4 @@ def concurrently(
                 start(1)
     finally:
         stop.set()
-        deadline = time.monotonic() + _STOP_SECONDS
-        for worker in workers:
-            worker.join(max(0, deadline - time.monotonic()))
+        wait(workers, _STOP_SECONDS)

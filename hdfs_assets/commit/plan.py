@@ -6,7 +6,6 @@ table is a rename into or out of that folder, so renaming the folder fences its 
 
 import logging
 import posixpath
-from contextlib import suppress
 
 from pydantic import field_validator
 
@@ -38,16 +37,26 @@ class Plan(Document):
     entries: tuple[Entry, ...]
 
 
+def with_parents(area: Area, path: str, made: set[str]) -> str:
+    """Make the folders between `path` and one in `made`. One at a time: making all parents at
+    once would bring a fenced folder back.
+    """
+    if (parent := posixpath.dirname(path)) not in made:
+        area.mkdir(with_parents(area, parent, made))
+        made.add(parent)
+    return path
+
+
 def carry_out(area: Area, folder: str, plan: Plan) -> None:
     """Make the renames, then unlock. Raises FileNotFoundError if `folder` was taken over."""
     fs = area.fs
-    made: set[str] = set()
+    made = {folder}
     for entry in plan.entries:
         live, new = f"{area.root}/{entry.path}", f"{folder}/new/{entry.path}"
         if entry.put and fs.status(new) is None:
             continue
-        with suppress(FileNotFoundError):
-            fs.rename(live, f"{folder}/old/{entry.path}")
+        if fs.status(live):
+            fs.rename(live, with_parents(area, f"{folder}/old/{entry.path}", made))
         if entry.put:
             if (parent := posixpath.dirname(live)) not in made:
                 fs.mkdir(parent, parents=True)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from hdfs_assets.commit import lock
 from hdfs_assets.commit.area import CLEAN_UP_SECONDS, KEEP_SECONDS, Area, new_id
-from hdfs_assets.commit.plan import PLAN, Entry, Plan, carry_out, clear
+from hdfs_assets.commit.plan import PLAN, Entry, Plan, carry_out, clear, with_parents
 from hdfs_assets.errors import CommitUnknownError, ConflictError, HdfsAssetsError
 from hdfs_assets.fs.base import write_bytes
 from hdfs_assets.threads import background, parallel
@@ -27,7 +27,7 @@ class Draft:
 
     def new(self, path: str) -> str:
         """Where to build what will be at `path`."""
-        return self._with_parents(f"{self.folder}/new/{path}")
+        return with_parents(self.area, f"{self.folder}/new/{path}", self._made)
 
     def make_folder(self, path: str, *, replacing: bool) -> None:
         """A folder to publish, with the permissions and ACLs of the one that it replaces."""
@@ -47,20 +47,11 @@ class Draft:
         self._entries[path] = False
         self._replaced.append(path)
 
-    def _with_parents(self, path: str) -> str:
-        # One level at a time: making all parents at once would bring a fenced folder back.
-        if (parent := posixpath.dirname(path)) not in self._made:
-            self.area.mkdir(self._with_parents(parent))
-            self._made.add(parent)
-        return path
-
     def plan(self) -> Plan:
         """Make sure that no rename will be refused halfway, and put them in order."""
         fs, root = self.area.fs, self.area.root
         if not self._entries:
             return Plan(commit_id=self.commit_id, entries=())
-        for path in self._replaced:
-            self._with_parents(f"{self.folder}/old/{path}")
         replaced = [f"{root}/{path}" for path in self._replaced]
         parallel(lambda path: fs.check_rename(path, self.folder), replaced)
         if arriving := {posixpath.dirname(p): p for p, put in self._entries.items() if put}:

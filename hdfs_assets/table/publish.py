@@ -119,17 +119,17 @@ def publish(
     return results
 
 
+def _shape(definition: Definition) -> tuple[object, ...]:
+    return definition.schema, definition.layout, definition.format.name, definition.format.options
+
+
 def _partitions(
     write: Write, draft: Draft, staged: Mapping[Partition, Staged], origin: Origin | None
 ) -> list[PartitionResult]:
     table, definition = write.table, write.definition
     existing = stored(table)
     now = for_writing(table, write.data_schema, existing)
-    if (now.schema, now.layout, now.format.name) != (
-        definition.schema,
-        definition.layout,
-        definition.format.name,
-    ):
+    if _shape(now) != _shape(definition):
         raise ConflictError(f"{table.url} was defined anew by another writer meanwhile. Try again.")
     changes = Changes(draft, now, table.file_permission, write.run_id)
     folders = Folders(draft.area.fs, draft.area.root, now.layout)
@@ -151,7 +151,8 @@ def _partitions(
 
     results = parallel(one, folders.held(sorted(partitions, key=sort_key)))
     changed = existing is None or not existing.ours or existing.info != now.info
-    wrote = not results or any(result.status == "written" for result in results)
+    no_rows = not results and not (origin and origin.with_rows)
+    wrote = no_rows or any(result.status == "written" for result in results)
     if now.layout.fields and changed and wrote:
         changes.add("", [], changes.receipt())
     return results

@@ -46,9 +46,9 @@ def view(table: TableSettings, slices: Sequence[Slice] = (), *, receipts: bool =
             held = Held((), ("",), {status.name: status.size}, False, None)
             return View(definition, scopes, [held], root.rpartition("/")[0])
         folders = Folders(fs, root, layout)
-        return View(
-            definition, scopes, folders.held(folders.within(scopes), receipts=receipts), root
-        )
+        # Only its receipt tells that a file with a given name is ours.
+        found = folders.held(folders.within(scopes), receipts=receipts or not layout.fields)
+        return View(definition, scopes, found, root)
 
     return between_commits(fs, root, look)
 
@@ -92,7 +92,7 @@ def pieces_of(
         partial(
             read_piece,
             *(fs, f"{seen.base}/{path}", definition, held.partition, schema, filters),
-            ours=held.vouched_for or (definition.ours and path == table.file_name),
+            ours=held.vouched_for,
         )
         for held in seen.held
         for path, size in held.files.items()

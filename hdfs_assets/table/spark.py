@@ -84,14 +84,19 @@ def schema_of(frame: "DataFrame") -> pa.Schema:
 
 def stage_frame(frame: "DataFrame", task: Task) -> dict[Partition, Staged]:
     """Run a task on each part of a frame. Only lists of files come back to the driver."""
+    return combined(on_parts(frame, lambda tables: replace(task, splits=[lambda: tables])))
 
-    def stage(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        tables = (pa.Table.from_batches([batch]) for batch in batches)
-        result = _run(False, replace(task, splits=[lambda: tables]))
+
+def on_parts(
+    frame: "DataFrame", job_for: Callable[[Iterator[pa.Table]], Job[T]], *, with_jars: bool = False
+) -> list[T]:
+    """The results of a job on each part of a frame, run by the executors."""
+
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        result = _run(with_jars, job_for(pa.Table.from_batches([batch]) for batch in batches))
         yield pa.record_batch([pa.array([result], pa.binary())], names=["result"])
 
-    results = frame.mapInArrow(stage, "result binary").collect()
-    return combined(_unpacked(row.result) for row in results)
+    return [_unpacked(row.result) for row in frame.mapInArrow(run, "result binary").collect()]
 
 
 def _find_jars(shipped: bool) -> None:
@@ -108,8 +113,9 @@ def _run(with_jars: bool, job: Callable[[int], Iterator[Any]]) -> bytes:
         *_, result = job(1)
     except (AccessError, ZoneError) as error:
         result = type(error)(
-            f"On a Spark executor: {error} Executors have no ticket cache: set principal and "
-            "keytab, with the keytab at that path on every executor."
+            f"On a Spark executor: {error} Executors have no ticket cache, and their delegation "
+            "tokens work only outside encryption zones. Set principal and keytab on the "
+            "HdfsConnection, with the keytab at that path on every executor."
         )
     except HdfsAssetsError as error:
         if error.retryable:

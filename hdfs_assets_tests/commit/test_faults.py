@@ -184,6 +184,15 @@ def test_a_dead_writers_files_are_never_published_by_a_later_one(folder):
         assert published(table.url) == case.before + ids(RIVAL)
 
 
+def test_recovery_gets_past_a_folder_that_another_program_made_meanwhile(folder):
+    case = CASES["first write"]
+    table = case.table(f"{folder}/t")
+    attempt(case.act, with_fault(table, crashed_after(case, folder, 0), "crash")[0])
+    table.fs.mkdir(f"{table.root}/year=2025/month=10/day=01/_temporary", parents=True)
+    assert table.recover() == "finished"
+    assert published(table.root) == ids(NEW)
+
+
 def test_error_if_exists_sees_data_that_arrived_after_it_began(folder):
     table = daily(folder)
 
