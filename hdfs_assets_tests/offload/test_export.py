@@ -211,7 +211,8 @@ def test_a_long_export_commits_as_it_goes(source, folder, monkeypatch):
 
 def test_another_process_s_new_range_and_last_write_are_exported(source, table):
     code = (
-        "import sys; from hdfs_assets import KuduTable, export; from hdfs_assets_tests.support import *\n"
+        "import sys; from hdfs_assets import KuduTable\n"
+        "from hdfs_assets_tests.support import *\n"
         "source = KuduTable(sys.argv[1], masters=sys.argv[2]); drop_day(source, 1)\n"
         "load(source, events([1, 4], 11), [1, 4])"
     )

@@ -1,0 +1,75 @@
+"""python -m benchmarks [SUITE]... Without a suite it runs the headline comparison."""
+
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks import exports, frames
+from benchmarks.tables import SHAPES
+from hdfs_assets_tests.offload.tpch import check_query_1
+
+SUITES = ["parquet", "formats", "spark", "growth", "refresh", "shapes", "frames", "fixed", "tpch"]
+OTHER_SHAPES = [name for name in SHAPES if name not in ("reference", "tenfold", "year")]
+FRAME_SHAPES = [
+    "reference",
+    "1000-rows",
+    "200-columns",
+    "long-strings",
+    "mostly-nulls",
+    "1-partition",
+    "2000-sorted",
+]
+
+
+@click.command()
+@click.argument("suites", nargs=-1, type=click.Choice(SUITES))
+@click.option("--folder", type=Path, help="Keep the loaded tables here for the next run.")
+@click.option("--rounds", default=3, help="Timed runs of each side; the median counts.")
+@click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    type=click.Choice(list(SHAPES)),
+    help="For shapes and frames.",
+)
+def main(
+    suites: tuple[str, ...], folder: Path | None, rounds: int, shapes: tuple[str, ...]
+) -> None:
+    with tempfile.TemporaryDirectory(prefix="benchmark-") as temporary:
+        folder = (folder or Path(temporary)).resolve()
+        for suite in suites or ["parquet"]:
+            match suite:
+                case "parquet":
+                    exports.export("reference", folder, rounds, from_start=True)
+                case "formats":
+                    exports.export("reference", folder, rounds, ["csv", "json", "avro"])
+                case "spark":
+                    exports.export("reference", folder, rounds, on_spark=True)
+                case "growth":
+                    exports.growth(folder)
+                case "refresh":
+                    exports.refresh(folder, rounds)
+                case "shapes":
+                    for name in shapes or OTHER_SHAPES:
+                        exports.export(name, folder, rounds)
+                case "frames":
+                    frames.frames(folder, rounds, list(shapes or FRAME_SHAPES))
+                case "fixed":
+                    frames.fixed_costs(rounds)
+                case "tpch":
+                    tpch(Path(temporary))
+
+
+def tpch(folder: Path) -> None:
+    from benchmarks.worker import spark_session
+    from hdfs_assets import KuduTable
+    from hdfs_assets.sandbox import Sandbox
+
+    with Sandbox() as box:
+        source = KuduTable("lineitem", masters=box.masters, timeout_ms=120_000)
+        rows = check_query_1(1, source, f"{box.hdfs_url}/lineitem", spark_session(), folder)
+    print(f"TPC-H at scale 1: Spark's query 1 on {rows:,} exported rows equals DuckDB's")
+
+
+main()

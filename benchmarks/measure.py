@@ -1,0 +1,121 @@
+"""Timing workers, with the CPU and memory of all their processes."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+from typing import Any, Self
+
+import psutil
+
+from hdfs_assets import jars
+from hdfs_assets_tests.spark_session import SPARK_AVRO
+
+KUDU_SPARK = jars.Jar(
+    "org.apache.kudu:kudu-spark3_2.12:1.18.1",
+    "d605c2a6abaf8e6d9cde956968f59606032971f3027cec96eea81c99c26a8a28",
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    cpu: float
+    peak_mb: float
+    result: Any = None
+
+
+def _peak_mb(process: psutil.Process) -> float:
+    with open(f"/proc/{process.pid}/status") as status:
+        return sum(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+
+
+class Worker:
+    def __init__(self) -> None:
+        classpath = os.pathsep.join(map(str, jars.resolve(KUDU_SPARK, SPARK_AVRO)))
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self.process = psutil.Popen(
+            [sys.executable, "-m", "benchmarks.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            text=True,
+            env=os.environ | {"SPARK_JARS": classpath},
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._children = self.process.children(recursive=True)
+        self.process.communicate()
+        self.ended = time.perf_counter()
+        psutil.wait_procs(self._children, timeout=30)
+        self._log.close()
+
+    def _tree(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children(recursive=True)]
+
+    def _cpu(self) -> float:
+        return sum(sum(process.cpu_times()[:4]) for process in self._tree())
+
+    @property
+    def own_peak_mb(self) -> float:
+        return _peak_mb(self.process)
+
+    def run(self, **job: Any) -> Run:
+        cpu, started = self._cpu(), time.perf_counter()
+        print(json.dumps(job), file=self.process.stdin, flush=True)
+        for line in self.process.stdout:
+            if line.startswith("result "):
+                seconds = time.perf_counter() - started
+                return Run(
+                    seconds,
+                    self._cpu() - cpu,
+                    sum(map(_peak_mb, self._tree())),
+                    json.loads(line[7:]),
+                )
+        self._log.seek(0)
+        raise SystemExit(f"{job} failed:\n{self._log.read()[-4000:]}")
+
+
+def cold(**job: Any) -> Run:
+    """From the start of a process to its end."""
+    started = time.perf_counter()
+    with Worker() as worker:
+        run = worker.run(**job)
+    return replace(run, seconds=worker.ended - started)
+
+
+def timed(call: Callable[[], Any]) -> Run:
+    cpu, started = time.process_time(), time.perf_counter()
+    result = call()
+    return Run(time.perf_counter() - started, time.process_time() - cpu, 0, result)
+
+
+def in_turns(rounds: int, *sides: Callable[[], Run]) -> list[Run]:
+    """Each side's medians. Taking turns spreads the machine's moods over both."""
+    runs = [[side() for side in sides] for _ in range(rounds)]
+    return [
+        Run(
+            median(r.seconds for r in side),
+            median(r.cpu for r in side),
+            max(r.peak_mb for r in side),
+            side[-1].result,
+        )
+        for side in zip(*runs, strict=True)
+    ]
+
+
+def report(title: str, runs: Sequence[Run], names: Sequence[str] = ("ours", "kudu-spark")) -> None:
+    sides = (
+        f"{name} {run.seconds:.2f} s, CPU {run.cpu:.1f} s"
+        + (f", {run.peak_mb:.0f} MB" if run.peak_mb else "")
+        for name, run in zip(names, runs, strict=True)
+    )
+    print(f"{title}: {runs[1].seconds / runs[0].seconds:.2f}x ({'; '.join(sides)})", flush=True)
