@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hdfs_assets.errors import DataError, SchemaError
+from hdfs_assets.errors import CastError, DataError, SchemaError
 from hdfs_assets.formats.reading import decoding, fit, folded, match_columns
 from hdfs_assets.formats.spellings import Spellings
 from hdfs_assets.formats.text import MAX_RECORD_BYTES, blocks, real_quotes
@@ -68,7 +68,11 @@ def read(
             found = [key for key in keys if frame[key].null_count() < frame.height]
             if frame.height:
                 names = match_columns(found, schema, all_columns, trusted)
-                yield fit(frame.to_arrow(), schema, names, row, leaf)
+                try:
+                    yield fit(frame.to_arrow(), schema, names, row, leaf)
+                except CastError as error:
+                    value = str(error.value).replace(_NUMBER, "").replace(ascii(_NUMBER)[1:-1], "")
+                    raise CastError(error.column, error.row, value, error.reason) from None
                 row += frame.height
 
 

@@ -150,6 +150,8 @@ def _nulls(field: pa.Field) -> str:
 def _storable_fields(fields: list[pa.Field], parent: str, depth: int) -> list[pa.Field]:
     seen: dict[str, str] = {}
     for field in fields:
+        if not field.name:
+            raise SchemaError(f"Column {parent}{len(seen) + 1} has no name. Give it one.")
         if (folded := field.name.lower()) in seen:
             raise SchemaError(
                 f"Columns {parent + seen[folded]!r} and {parent + field.name!r} have the same name "

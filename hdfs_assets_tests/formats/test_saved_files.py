@@ -67,7 +67,7 @@ def test_a_file_as_people_save_it_gives_the_clean_files_rows(name, text, options
         ("csv", CSV.replace("Zoë", "a,b"), "Expected 4 columns"),
         ("csv", CSV.split("\n", 1)[1], "No header"),
         ("csv", "id,ID\n1,2\n", "more than once"),
-        ("json", '{"id":1.5}', "'id', row 0"),
+        ("json", '{"id":1.5}', "'id', row 0: '1.5'"),
         ("json", '{"full_name":{"a":1}}', "object or an array"),
         ("json", '{"full_name":"\\ud800"}', "surrogate"),
         ("json", '{"other":1}', "none of the table's columns"),

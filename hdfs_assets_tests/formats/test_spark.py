@@ -112,6 +112,9 @@ def test_a_julian_date_is_refused_rather_than_shifted(spark, tmp_path, name):
 def test_public_parquet_files_read_as_in_spark(spark):
     paths = sorted((DATA / "parquet").glob("*.parquet"))
     assert paths
+    # Spark's vectorised reader refuses small decimals in byte arrays.
+    spark = spark.newSession()
+    spark.conf.set("spark.sql.parquet.enableVectorizedReader", "false")
     for path in paths:
         ours = read(file_format("parquet"), path.read_bytes())
         assert ours == collected(spark.read.parquet(str(path)), ours.schema), path.name

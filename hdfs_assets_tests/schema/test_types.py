@@ -123,6 +123,7 @@ def test_a_schema_file_may_be_loosely_typed(tmp_path, encoding):
         ('[{"name": "a", "type": "text"}]', "'a' has type 'text'"),
         ('[{"name": "a", "type": "long", "nulable": false}]', "nulable"),
         ('{"type": "struct"}', "fields"),
+        ('[{"name": "", "type": "long"}]', "no name"),
     ],
 )
 def test_a_broken_schema_file_names_the_cause(tmp_path, text, cause):
