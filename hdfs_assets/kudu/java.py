@@ -48,6 +48,10 @@ class JavaHandle:
             retention_s=None if retention is None else int(str(retention)),
         )
 
+    def here(self) -> "JavaHandle":
+        """The whole handle, in whichever process this one has been sent to."""
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
         with self.calling("export credentials for"):
             credentials = bytes(self.connection.client.exportAuthenticationCredentials())
@@ -141,7 +145,7 @@ class JavaHandle:
 
 
 class _Elsewhere:
-    """A handle on a Spark executor, where it only reads. It connects when it first must."""
+    """A handle on a Spark executor. It connects when it first must."""
 
     def __init__(
         self, cluster: Cluster, name: str, credentials: bytes, opened: str, description: Description
@@ -149,12 +153,12 @@ class _Elsewhere:
         self._arguments, self._description = (cluster, name, credentials, opened), description
 
     def read(self, scan: Scan, token: Token) -> Generator[pa.Table, None, None]:
-        return self._handle().read(scan, token)
+        return self.here().read(scan, token)
 
     def tablets(self, filters: Sequence[Filter]) -> list[str]:
-        return self._handle().tablets(filters)
+        return self.here().tablets(filters)
 
-    def _handle(self) -> JavaHandle:
+    def here(self) -> JavaHandle:
         handle = _opened_once(*self._arguments)
         handle.description = self._description  # the tokens were made for this schema
         return handle

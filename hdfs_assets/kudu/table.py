@@ -1,7 +1,7 @@
 """A table in Apache Kudu."""
 
 import re
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -20,9 +20,9 @@ from hdfs_assets.partitions.filters import Filter, field_named, names_of
 from hdfs_assets.partitions.layout import DERIVABLE, Layout
 from hdfs_assets.partitions.scope import Scope, Slice
 from hdfs_assets.schema.types import storable
-from hdfs_assets.table.frames import arrow_rows
+from hdfs_assets.table.frames import Rows, arrow_rows, is_spark_frame
 from hdfs_assets.table.read import stream
-from hdfs_assets.table.spark import Spark
+from hdfs_assets.table.spark import Spark, on_parts, schema_of
 from hdfs_assets.threads import DEFAULT_THREADS
 
 if TYPE_CHECKING:
@@ -183,7 +183,7 @@ class KuduTable:
                          range_by="event_ts", ranges=[(monday, tuesday), (tuesday, wednesday)])
         """
         self.require_java("write")
-        rows = arrow_rows(data)
+        rows = Rows(schema_of(data), ()) if is_spark_frame(data) else arrow_rows(data)
         try:
             handle = JavaHandle(self.cluster, self.name)
         except NotFoundError:
@@ -195,4 +195,11 @@ class KuduTable:
         schema = writer.fitting(handle, rows.schema)
         if ranges:
             add_ranges(handle, ranges)
-        return writer.upsert(handle, rows, schema)
+        if not is_spark_frame(data):
+            return writer.upsert(handle, rows, schema)
+
+        def upsert(tables: Iterator[pa.Table], _: int) -> Generator[int, None, None]:
+            yield writer.upsert(handle.here(), Rows(rows.schema, tables), schema)
+
+        self.spark_engine(data.sparkSession)  # ships the jars
+        return sum(on_parts(data, lambda tables: partial(upsert, tables), with_jars=True))
