@@ -4,7 +4,7 @@ A setting has the name of the library's argument. Left as None, it has the libra
 """
 
 from dataclasses import fields
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import dagster as dg
 from pydantic import BaseModel, Field, ValidationError, field_validator
@@ -19,12 +19,23 @@ from hdfs_assets.table.hdfs_table import HdfsTable
 M = TypeVar("M", bound=BaseModel)
 
 
-def setting(description: str, example: Any, default: Any = None) -> Any:
-    return Field(default, description=description, examples=[example])
+def setting(description: str, example: Any, default: Any = None, *, yaml: Any = None) -> Any:
+    """`yaml` is the type as YAML writes it, where that isn't the field's own."""
+    field = Field(default, description=description, examples=[example])
+    # Dagster shows the description of a field with a default only if a resolver has it.
+    field.metadata.append(
+        dg.Resolver(
+            lambda _, value: value,
+            model_field_type=yaml,
+            description=description,
+            examples=[example],
+        )
+    )
+    return field
 
 
-def required(description: str, example: Any) -> Any:
-    return Field(description=description, examples=[example])
+def required(description: str, example: Any, *, yaml: Any = None) -> Any:
+    return setting(description, example, ..., yaml=yaml)
 
 
 def _listed(value: Any) -> Any:
@@ -36,7 +47,7 @@ def _joined(value: Any) -> Any:
 
 
 # Text, so that a resource can take it from one environment variable. YAML may also give a list.
-_ANY_ADDRESSES = dg.Resolver.default(model_field_type=str | list[str])
+_ADDRESSES = str | list[str]
 
 
 class Spellings(BaseModel):
@@ -54,8 +65,8 @@ class Login(Spellings):
 
 
 class KuduCluster(Login):
-    masters: Annotated[str, _ANY_ADDRESSES] = required(
-        "The Kudu masters, with commas between them.", "m1:7051,m2:7051,m3:7051"
+    masters: str = required(
+        "The Kudu masters, with commas between them.", "m1:7051,m2:7051,m3:7051", yaml=_ADDRESSES
     )
     timeout_ms: int | None = setting("For each Kudu operation. Default: 10000.", 30_000)
     client: str | None = setting("java (the default), or native for kudu-python.", "java")
@@ -75,8 +86,10 @@ class KuduRows(Spellings):
 class HdfsCluster(Login):
     host: str | None = setting("A NameNode or name service, if path is no URL.", "nameservice1")
     port: int | None = setting("The port of host. Default: 8020.", 8020)
-    namenodes: Annotated[str | None, _ANY_ADDRESSES] = setting(
-        "The name service's NameNodes, if Hadoop's settings don't list them.", "nn1:8020,nn2:8020"
+    namenodes: str | None = setting(
+        "The name service's NameNodes, if Hadoop's settings don't list them.",
+        "nn1:8020,nn2:8020",
+        yaml=_ADDRESSES | None,
     )
     conf_dir: str | None = setting(
         "The folder of Hadoop's settings. Default: HADOOP_CONF_DIR.", "/etc/hadoop/conf"

@@ -4,7 +4,7 @@ import re
 from abc import abstractmethod
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import dagster as dg
 from pydantic import BaseModel, field_validator
@@ -35,11 +35,10 @@ class TableComponent(dg.Component, Block, settings.HdfsCluster, settings.Content
     )
     group_name: str | None = setting("The asset's group.", "finance")
     description: str | None = setting("The asset's description.", "Card payments, by day.")
-    partitions_def: Annotated[Any, dg.Resolver.default(model_field_type=Partitions.model())] = (
-        setting(
-            "hourly, daily, weekly, monthly, static, dynamic or multi. Default: no partitions.",
-            {"type": "daily", "start_date": "2025-09-01", "timezone": "UTC"},
-        )
+    partitions_def: Any = setting(
+        "hourly, daily, weekly, monthly, static, dynamic or multi. Default: no partitions.",
+        {"type": "daily", "start_date": "2025-09-01", "timezone": "UTC"},
+        yaml=Partitions.model() | None,
     )
     spark_resource: str | None = setting(
         "The key of your own dagster-pyspark resource, for engine spark and Spark inputs.",

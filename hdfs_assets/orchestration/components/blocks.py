@@ -42,9 +42,9 @@ class Block(dg.Resolvable, dg.Model):
     _switches = field_validator(*_SWITCHES, mode="before", check_fields=False)(_switch)
 
 
-def or_true(kind: type[Block]) -> dg.Resolver:
-    """`true` stands for the block with all its defaults."""
-    return dg.Resolver(lambda _, value: value, model_field_type=kind.model() | bool | None)
+def or_true(kind: type[Block]) -> Any:
+    """The YAML type of a switch: `true` stands for the block with all its defaults."""
+    return kind.model() | bool | None
 
 
 _TIMED = {
@@ -98,6 +98,7 @@ class Partitions(Dimension):
             "date": {"type": "daily", "start_date": "2025-09-01"},
             "region": {"type": "static", "partition_keys": ["EU", "US"]},
         },
+        yaml=dict[str, Dimension.model()] | None,  # type: ignore[misc]
     )
 
     def _definition(self, given: dict[str, Any]) -> Any:

@@ -1,7 +1,7 @@
 """A Kudu table and its copy on HDFS, from a few lines of YAML."""
 
 from functools import cached_property, partial
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import dagster as dg
 from pydantic import field_validator
@@ -68,25 +68,33 @@ class KuduExportComponent(TableComponent, settings.KuduCluster, settings.KuduRow
         "Spark's settings, if there is no spark_resource.", {"spark.master": "yarn"}
     )
     schedule: str | None = setting("When to export the periods that have ended.", "30 2 * * *")
-    refresh: Annotated[blocks.Refresh | None, or_true(blocks.Refresh)] = setting(
-        "A sensor that exports again the partitions that changed in Kudu.", {"every": "15min"}
+    refresh: blocks.Refresh | None = setting(
+        "A sensor that exports again the partitions that changed in Kudu.",
+        {"every": "15min"},
+        yaml=or_true(blocks.Refresh),
     )
-    status: Annotated[blocks.Job | None, or_true(blocks.Job)] = setting(
-        "A job that shows whether each partition is fresh, stale, missing or retired.", True
+    status: blocks.Job | None = setting(
+        "A job that shows whether each partition is fresh, stale, missing or retired.",
+        True,
+        yaml=or_true(blocks.Job),
     )
-    verify: Annotated[blocks.Verify | None, or_true(blocks.Verify)] = setting(
-        "A job that proves each partition.", {"schedule": "0 4 * * 0", "against_kudu": True}
+    verify: blocks.Verify | None = setting(
+        "A job that proves each partition.",
+        {"schedule": "0 4 * * 0", "against_kudu": True},
+        yaml=or_true(blocks.Verify),
     )
-    compact: Annotated[blocks.Job | None, or_true(blocks.Job)] = setting(
-        "A job that merges small files.", {"schedule": "0 3 * * *"}
+    compact: blocks.Job | None = setting(
+        "A job that merges small files.", {"schedule": "0 3 * * *"}, yaml=or_true(blocks.Job)
     )
     retire: blocks.Retire | None = setting(
         "A job that seals and drops old Kudu ranges. It is a dry run unless told otherwise.",
         {"min_age": "90d", "dry_run": False},
+        yaml=blocks.Retire.model() | None,
     )
     catalog: blocks.Catalog | None = setting(
         "Register the partitions with this Hive or Impala table.",
         {"table": "finance.fact_txn", "host": "hive.corp.example"},
+        yaml=blocks.Catalog.model() | None,
     )
 
     _any_case = field_validator("engine", mode="before")(_engine)
