@@ -44,6 +44,9 @@ def start() -> None:
             krb5 = os.environ.get("KRB5_CONFIG")
             options = [*_OPTIONS, *([f"-Djava.security.krb5.conf={krb5}"] if krb5 else [])]
             jpype.startJVM(*options, jvmpath=library, classpath=classpath, interrupt=False)
+            if threading.current_thread() is not threading.main_thread():
+                # Java would wait for this thread at exit. Its next call attaches it as a daemon.
+                jpype.JClass("java.lang.Thread").detach()
         _started_in = os.getpid()
 
 
