@@ -1,0 +1,30 @@
+import pytest
+
+from hdfs_assets.sandbox import Sandbox
+from hdfs_assets.sandbox.fixtures import require_kudu
+from hdfs_assets_tests.secure.site import ZONE, Gate, client
+
+
+@pytest.fixture(scope="package")
+def site():
+    """Kerberos, wire encryption, two NameNodes, three Kudu nodes and a zone."""
+    require_kudu()
+    settings = {"dfs.blocksize": 2**20}
+    with Sandbox(ha=True, kudu_nodes=3, kerberos=True, kms=True, hdfs_settings=settings) as box:
+        box.hdfs.create_zone(ZONE)
+        box.active = 0
+        yield box
+
+
+@pytest.fixture(scope="package")
+def user(site):
+    """A client process with the cluster's settings and no ticket."""
+    with client(site) as process:
+        yield process
+
+
+@pytest.fixture
+def gate(tmp_path_factory):
+    gate = Gate(tmp_path_factory.mktemp("gate"))
+    yield gate
+    gate.open()
