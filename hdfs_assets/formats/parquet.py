@@ -1,8 +1,9 @@
 """Parquet, as Spark, Hive and Impala read it."""
 
+import io
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 
 from hdfs_assets.errors import SchemaError
 from hdfs_assets.formats import calendar
-from hdfs_assets.formats.base import FileWriter, Pieces, Sink
+from hdfs_assets.formats.base import FileWriter, Sink
 from hdfs_assets.formats.reading import (
     BATCH_BYTES,
     READ_BYTES,
@@ -97,10 +98,34 @@ class Parquet:
                     row += batch.num_rows
 
 
+class _Relay(io.RawIOBase):
+    """Hands pages to the sink as they are made, but not the footer that pyarrow writes when an
+    abandoned writer is garbage collected.
+    """
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink, self._passing = sink, False
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any, /) -> int:
+        if self._passing:
+            self._sink.write(data)
+        return len(data)
+
+    @contextmanager
+    def passing(self) -> Iterator[None]:
+        self._passing = True
+        try:
+            yield
+        finally:
+            self._passing = False
+
+
 class _Writer:
     def __init__(self, format_: Parquet, sink: Sink, schema: pa.Schema) -> None:
-        self._format, self._sink, self._schema = format_, sink, schema
-        self._pieces = Pieces()
+        self._format, self._schema, self._relay = format_, schema, _Relay(sink)
         self._writer: pq.ParquetWriter | None = None
         self._rows = 0
 
@@ -111,24 +136,20 @@ class _Writer:
             for field in self._schema:
                 if any(pa.types.is_timestamp(inner.type) for inner in walk([field])):
                     cast_field(table[field.name], field, self._rows, _int96_leaf)
-        self._writer = self._writer or self._start(_repetitive_columns(table))
-        self._writer.write_table(table, row_group_size=table.num_rows)
+        with self._relay.passing():
+            self._writer = self._writer or self._start(_repetitive_columns(table))
+            self._writer.write_table(table, row_group_size=table.num_rows)
         self._rows += table.num_rows
-        self._flush()
 
     def close(self) -> None:
-        self._writer = self._writer or self._start([])
-        self._writer.close()
-        self._flush()
-
-    def _flush(self) -> None:
-        for piece in self._pieces.drain():
-            self._sink.write(piece)
+        with self._relay.passing():
+            self._writer = self._writer or self._start([])
+            self._writer.close()
 
     def _start(self, dictionaries: list[str]) -> pq.ParquetWriter:
         legacy, codec = self._format.legacy, self._format.compression
         writer = pq.ParquetWriter(
-            self._pieces,
+            self._relay,
             self._schema,
             compression=codec,
             compression_level=3 if codec == "gzip" else None,

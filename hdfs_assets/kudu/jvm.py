@@ -18,6 +18,11 @@ _OPTIONS = (
     "-Xmn48m",
     "-Xms64m",
     "-Xmx2g",
+    # The optimizing compiler is needed for TLS, but would spend a second on lukewarm code.
+    "-XX:Tier4InvocationThreshold=50000",
+    "-XX:Tier4MinInvocationThreshold=6000",
+    "-XX:Tier4CompileThreshold=150000",
+    "-XX:Tier4BackEdgeThreshold=400000",
     "-Xrs",  # signals are Python's
     "-XX:-UsePerfData",
 )
@@ -44,10 +49,21 @@ def start() -> None:
             krb5 = os.environ.get("KRB5_CONFIG")
             options = [*_OPTIONS, *([f"-Djava.security.krb5.conf={krb5}"] if krb5 else [])]
             jpype.startJVM(*options, jvmpath=library, classpath=classpath, interrupt=False)
+            _unlink_collectors()
             if threading.current_thread() is not threading.main_thread():
                 # Java would wait for this thread at exit. Its next call attaches it as a daemon.
                 jpype.JClass("java.lang.Thread").detach()
         _started_in = os.getpid()
+
+
+def _unlink_collectors() -> None:
+    """JPype answers each Java collection with a full Python one, which holds the GIL for a sixth
+    of an export. It learns of them through a sentinel, so give it one that never fires.
+    """
+    queue = jpype.JClass("org.jpype.ref.JPypeReferenceQueue")
+    sentinel = queue.class_.getDeclaredField("sentinel")
+    sentinel.setAccessible(True)
+    sentinel.set(queue.getInstance(), jpype.JClass("java.lang.ref.PhantomReference")(None, None))
 
 
 @cache

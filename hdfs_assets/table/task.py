@@ -25,13 +25,13 @@ from hdfs_assets.schema.checks import Checks, Findings
 from hdfs_assets.schema.findings import samples
 from hdfs_assets.table.files import StagedFile, Staging, coalesced
 from hdfs_assets.table.results import CheckError
-from hdfs_assets.table.stager import Stager
+from hdfs_assets.table.stager import MAX_OPEN_FILES, Stager
 from hdfs_assets.threads import concurrently
 
 log = logging.getLogger(__name__)
 
 _LOG_SECONDS = 30
-BATCH_BYTES = 16 << 20
+BATCH_BYTES = 4 << 20
 MEMORY_BYTES = 96 << 20
 
 Split = Callable[[], Iterable[pa.Table]]
@@ -108,7 +108,9 @@ class Task:
         self, splits: deque[Split]
     ) -> Generator[tuple[dict[Partition, pa.Table], dict[Partition, Findings], float], None, None]:
         first_row = 0
-        for rows, size in coalesced(_taking(splits), BATCH_BYTES):
+        # Each batch is cut into a piece for each of its partitions, so many need large batches.
+        many = len(self.keep) > MAX_OPEN_FILES if self.keep else self.staging.definition.layout.fields
+        for rows, size in coalesced(_taking(splits), BATCH_BYTES * (8 if many else 1)):
             try:
                 yield self._routed(self._checked(rows, first_row), first_row), {}, size / len(rows)
             except (CastError, CheckError):
