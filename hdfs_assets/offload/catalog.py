@@ -110,15 +110,14 @@ def register(table: TableSettings, catalog: Catalog, *, recheck: bool = False) -
         if gained := _gained(hive, seen.definition, catalog.table):
             require_readable(seen.definition.format.name, gained)
             hive.add_columns(gained)
-        added, removed, split = entries.reconcile(hive, table, seen, listed, recheck=recheck)
+        added, removed, problems = entries.reconcile(hive, table, seen, listed, recheck=recheck)
         hive.refresh()
     done = Registration(tuple(added), tuple(removed), tuple(column.name for column in gained))
     log.info("Registered %s: %s", catalog.table, done)
-    if split:
+    if problems:
         raise DataError(
-            f"{catalog.table} can have one folder for a partition, and {table.url} has files in "
-            f"both {' and '.join(split[0])}. The other partitions are registered. Compact the "
-            "table or overwrite that partition, then register again."
+            f"{table.url} is registered as {catalog.table} but for {len(problems):,} partitions: "
+            f"{problems[0]}, and register again."
         )
     return done
 

@@ -37,6 +37,14 @@ def literal(text: str) -> str:
     return "'" + re.sub(r"[\x00-\x1f]", lambda match: f"\\{ord(match[0]):03o}", escaped) + "'"
 
 
+def verbatim(text: str) -> str | None:
+    """For where Hive strips the quotes and undoes no escape. Not all text can be written so."""
+    for quote in "'\"":
+        if "${" not in text and re.fullmatch(rf"([^{quote}\\]|\\.)*", text, re.DOTALL):
+            return quote + text + quote
+    return None
+
+
 def identifier(name: str) -> str:
     if re.search(r"[`.,:;\x00-\x1f]|\$\{", name):
         raise SchemaError(f"Hive can't have a column named {name!r}. Rename it, or leave it out.")
@@ -106,6 +114,8 @@ def create_table_sql(table: TableSettings, name: str) -> str:
     require_readable(definition.format.name, definition.file_schema)
     if seen.base != table.root:
         raise ConfigError(f"{table.url} is a file, and a Hive table is a folder.")
+    if re.search(r"[*?\[{\\]", table.root):
+        raise ConfigError(f"Hive would take {table.url} for a pattern. Rename the table's folder.")
     fields = definition.layout.fields
     return "\n".join(
         [

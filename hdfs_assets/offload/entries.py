@@ -43,8 +43,8 @@ def folder_of(location: str, table: TableSettings) -> str | None:
 
 def reconcile(
     hive: HiveTable, table: TableSettings, seen: View, listed: Sequence[Entry], *, recheck: bool
-) -> tuple[list[str], list[str], list[list[str]]]:
-    """Returns the entries added, those removed, and the folders of partitions that are split."""
+) -> tuple[list[str], list[str], list[str]]:
+    """Returns the entries added, those removed, and why some partitions can't have one."""
     layout, root = seen.definition.layout, hive.facts["Location"].rstrip("/")
     if not layout.fields:
         return [], [], []
@@ -70,6 +70,17 @@ def reconcile(
     kept = hive.entries() if wrong else listed
     present = {_value(entry, layout) for entry in kept}
     missing = {_entry(f): f"{root}/{f}" for p, f in wanted.items() if p not in present}
+    problems = [
+        f"it has files in both {' and '.join(each)}. Overwrite that partition, or move its files "
+        "into one folder"
+        for each in split.values()
+    ]
+    for entry in [entry for entry in missing if not hive.can_name(entry)]:
+        del missing[entry]
+        problems.append(
+            f"Hive's ADD PARTITION can't spell {wanted.pop(_value(entry, layout) or ())}. Run "
+            f"MSCK REPAIR TABLE {hive.name} with hive.msck.path.validation=ignore"
+        )
     hive.add(missing)
 
     now = hive.entries() if missing else kept
@@ -83,7 +94,7 @@ def reconcile(
     looked_at = set(kept) <= set(listed) and len(now) == len(kept) + len(missing)
     if looked_at and checked != digest(now):
         hive.set_property(CHECKED, digest(now))
-    return [_name(e, layout) for e in missing], [_name(e, layout) for e in wrong], [*split.values()]
+    return [_name(e, layout) for e in missing], [_name(e, layout) for e in wrong], problems
 
 
 def _wrong(
@@ -99,7 +110,10 @@ def _wrong(
     # Of two spellings keep the folder's own, which MSCK REPAIR would only add again.
     own = set(map(_entry, wanted.values()))
     for entry in sorted(listed, key=lambda entry: entry not in own):
-        partition, location = _value(entry, layout) or (), hive.location(entry)
+        partition = _value(entry, layout) or ()
+        # One that no statement can name came from MSCK REPAIR, and so is at its own folder.
+        own_folder = f"{hive.facts['Location'].rstrip('/')}/{_name(entry, layout)}"
+        location = hive.location(entry) if hive.can_name(entry) else own_folder
         folder = folder_of(location, table)
         right = [wanted[partition]] if partition in wanted else split.get(partition, [])
         if folder in right and folder not in served:

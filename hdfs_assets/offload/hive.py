@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyarrow as pa
 
 from hdfs_assets import errors
-from hdfs_assets.offload.ddl import column_list, identifier, literal, table_name
+from hdfs_assets.offload.ddl import column_list, identifier, literal, table_name, verbatim
 from hdfs_assets.partitions import names
 
 if TYPE_CHECKING:
@@ -22,11 +22,9 @@ Entry = tuple[str, ...]
 
 BATCH = 500
 # Without these, '09' is read as 9: an entry could be neither added nor found as it is spelled.
-# Hive also refuses to be told of the null partition under the name that it reserves for it.
 _AS_SPELLED = {
-    "hive": ["hive.typecheck.on.insert=false", "hive.exec.default.partition.name=__UNUSED__"],
-    "spark": ["spark.sql.legacy.skipTypeValidationOnAlterPartition=true"],
-    "impala": [],
+    "hive": "hive.typecheck.on.insert=false",
+    "spark": "spark.sql.legacy.skipTypeValidationOnAlterPartition=true",
 }
 
 
@@ -42,7 +40,12 @@ class HiveTable:
         if "Created By" in self.facts:
             self._engine = "spark"
         self._known: dict[Entry, str] = {}
-        for setting in _AS_SPELLED[self._engine]:
+        if self._engine in _AS_SPELLED:
+            self._set(_AS_SPELLED[self._engine])
+
+    def _set(self, setting: str) -> None:
+        # A site may forbid it. Most tables do without, and the outcome is checked anyway.
+        with suppress(errors.HdfsAssetsError):
             self._run(f"SET {setting}")
 
     def _run(self, sql: str) -> list[tuple[Any, ...]]:
@@ -57,12 +60,17 @@ class HiveTable:
         rows = self._run(f"DESCRIBE FORMATTED {self.name} {partition}")
         return [tuple((cell or "").strip() for cell in row) for row in rows]
 
-    def _spec(self, entry: Entry) -> str:
+    def can_name(self, entry: Entry) -> bool:
+        return self._engine != "hive" or all(map(verbatim, entry))
+
+    def _spec(self, entry: Entry, *, dropping: bool = False) -> str:
         pairs = zip(self.partition_columns.items(), entry, strict=True)
-        values = (f"{identifier(name)}={self._value(text, kind)}" for (name, kind), text in pairs)
+        values = (f"{identifier(c)}={self._value(t, kind, dropping)}" for (c, kind), t in pairs)
         return f"PARTITION ({', '.join(values)})"
 
-    def _value(self, text: str, kind: str) -> str:
+    def _value(self, text: str, kind: str, dropping: bool) -> str:
+        if self._engine == "hive" and not dropping:  # only to DROP is a value an expression
+            return verbatim(text) or literal(text)
         if self._engine != "impala":
             return literal(text)
         if text == names.NULL:
@@ -105,11 +113,18 @@ class HiveTable:
 
     def add(self, locations: Mapping[Entry, str]) -> None:
         clauses = [f"{self._spec(e)} LOCATION {literal(url)}" for e, url in locations.items()]
+        # Hive refuses to be told of the null partition by the name that it reserves for it.
+        reserved = self._engine == "hive" and any(names.NULL in entry for entry in locations)
+        if reserved:
+            self._set("hive.exec.default.partition.name=__UNUSED__")
         self._alter("ADD IF NOT EXISTS", clauses, "\n", BATCH)
+        if reserved:
+            self._set(f"hive.exec.default.partition.name={names.NULL}")
 
     def drop(self, entries: Sequence[Entry]) -> None:
         batch = 1 if self._engine == "impala" else BATCH
-        self._alter("DROP IF EXISTS", [self._spec(entry) for entry in entries], ",\n", batch)
+        clauses = [self._spec(entry, dropping=True) for entry in entries]
+        self._alter("DROP IF EXISTS", clauses, ",\n", batch)
 
     def _alter(self, verb: str, clauses: Sequence[str], between: str, batch: int) -> None:
         for at in range(0, len(clauses), batch):

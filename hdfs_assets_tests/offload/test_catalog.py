@@ -21,6 +21,7 @@ from hdfs_assets import (
 )
 from hdfs_assets.errors import ConfigError, DataError, NotFoundError, SchemaError, UnavailableError
 from hdfs_assets.offload.catalog import Registration
+from hdfs_assets.offload.ddl import verbatim
 from hdfs_assets.table.results import PartitionsFailedError
 from hdfs_assets_tests.offload.hive_server import hive_server
 from hdfs_assets_tests.support import cli, daily, day, drop_day, events, files_of, load, python
@@ -137,9 +138,9 @@ def test_entries_follow_folders_that_move_or_go(hdfs_folder, catalog, sql):
     )
     with pytest.raises(DataError, match=r"both .*day=01 and .*day=1\."):
         register(table, catalog)
-    table.compact()
+    table.write(events([1], 7), mode="overwrite")
     register(table, catalog)
-    assert counts(sql) == {1: 20}
+    assert counts(sql) == {1: 7}
 
 
 @pytest.mark.spark
@@ -147,7 +148,7 @@ def test_awkward_values_stay_values(hdfs_folder, catalog, sql):
     values = ["a'b", "a/b", "é", "a\\b", "\\", None, "a b", "50%", "%41", "a=b", "..", "NULL"]
     values += ["${env:HOME}", "x'); DROP TABLE t; --", "a\nb", "\\u0041", "A", "a", "a#b?c"]
     rows = pa.table({"n": range(len(values)), "select": values, "k": [None, *[7] * 18]})
-    table = HdfsTable(f"{hdfs_folder}/it's ${{here}}", partition_by="select, k")
+    table = HdfsTable(f"{hdfs_folder}/it's 100%", partition_by="select, k")
     created(sql, catalog, table, rows)
     assert len(register(table, catalog).added) == len(values)
     assert register(table, catalog, recheck=True) == Registration()
@@ -297,6 +298,21 @@ def test_what_hive_would_misread_is_refused_by_name(folder, settings, column, er
 def test_wrong_settings_are_refused_without_connecting(wrong):
     with pytest.raises(ConfigError):
         Catalog(**{"table": "db.t", "host": "127.0.0.1"} | wrong)
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [("a'b", '"a\'b"'), ("a\\b", "'a\\b'"), ("a\\", None), ("'\"", None), ("${env:A}", None)],
+)
+def test_a_value_for_hive_is_one_string_or_is_not_written(text, written):
+    assert verbatim(text) == written
+
+
+def test_a_path_that_hive_would_expand_is_refused(folder):
+    table = HdfsTable(f"{folder}*")
+    table.write(events([1]), mode="append")
+    with pytest.raises(ConfigError, match="for a pattern"):
+        create_table_sql(table, "db.t")
 
 
 def test_a_password_is_never_shown(folder, nowhere, monkeypatch, caplog):
