@@ -23,6 +23,7 @@ from hdfs_assets.errors import (
     UnavailableError,
 )
 from hdfs_assets.kudu import java as java_client
+from hdfs_assets.kudu import native as native_client
 from hdfs_assets.kudu.writer import apply
 from hdfs_assets.table.results import PartitionsFailedError
 from hdfs_assets_tests.kudu import oracle
@@ -180,23 +181,26 @@ def test_wrong_settings_are_refused_without_connecting(wrong):
         KuduTable("t", **{"masters": "127.0.0.1:1"} | wrong)
 
 
-def test_a_range_dropped_during_a_read_raises(source, monkeypatch):
-    monkeypatch.setattr(java_client, "BATCH_BYTES", 1000)
+def test_a_range_dropped_during_a_read_raises(source, reader, monkeypatch):
+    for client in (java_client, native_client):
+        monkeypatch.setattr(client, "BATCH_BYTES", 1000)
     load(source, events([1], 5000), [1])
-    stream = source.read(threads=1)
+    stream = reader.read(threads=1)
     stream.read_next_batch()
     drop_day(source, 1)
     with pytest.raises(ConflictError, match="dropped while it was being read"):
         stream.read_all()
 
 
-def test_neither_values_nor_days_move_with_the_hosts_zone(source, folder):
+def test_neither_values_nor_days_move_with_the_hosts_zone(source, reader, folder):
     times = [day(2) - timedelta(microseconds=1), day(2)]
     load(source, events([1], 2).set_column(0, events([]).field(0), pa.array(times)), [1, 2])
     code = (
-        "import sys; from hdfs_assets import KuduTable, export; from hdfs_assets_tests.support import daily\n"
-        "export(KuduTable(sys.argv[1], masters=sys.argv[2]), daily(sys.argv[3]),"
-        " mode='overwrite', start='2025-09-01', end='2025-09-02')"
+        "import sys; from hdfs_assets import KuduTable, export\n"
+        "from hdfs_assets_tests.support import daily\n"
+        "export(KuduTable(sys.argv[1], masters=sys.argv[2], client=sys.argv[4]),"
+        " daily(sys.argv[3]), mode='overwrite', start='2025-09-01', end='2025-09-02')"
     )
-    python(code, source.name, source.masters, folder, env=os.environ | {"TZ": "Pacific/Kiritimati"})
+    env = os.environ | {"TZ": "Pacific/Kiritimati"}
+    python(code, source.name, source.masters, folder, reader.client, env=env)
     assert daily(folder).read(["ts", "day"]).read_all().to_pylist() == [{"ts": times[0], "day": 1}]
