@@ -19,7 +19,7 @@ class Revenue(pa.DataFrameModel):
     mode="overwrite",
     partition_by="date",
     checks=Revenue,
-    partitions_def=dg.DailyPartitionsDefinition("2025-09-01"),
+    partitions_def=dg.DailyPartitionsDefinition("2025-09-01", "2025-09-08"),
     ins={"fact_txn": dg.AssetIn(metadata={"columns": ["event_ts", "currency", "amount"]})},
     group_name="finance",
     automation_condition=dg.AutomationCondition.any_deps_match(

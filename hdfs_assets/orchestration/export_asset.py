@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from hdfs_assets.errors import HdfsAssetsError
+from hdfs_assets.errors import ConfigError, HdfsAssetsError
 from hdfs_assets.kudu.snapshot import seconds_of
 from hdfs_assets.offload.export import engine_for
 from hdfs_assets.orchestration import checks, internals, metadata, steps
@@ -48,8 +48,13 @@ def export_asset(
                 allow_shrink=export.allow_shrink or config.allow_shrink,
             )
             step = _Step(context, chosen, spec.key, source_key, spark_key)
-            keys = chosen.fitted(chosen.keys.named(steps.key_names(context)))
-            if spec.key in context.selected_asset_keys:
+            names, writes = steps.key_names(context), spec.key in context.selected_asset_keys
+            if spec.partitions_def and not names:
+                if writes:
+                    raise ConfigError("This run names no partition. Choose a key or a range.")
+                names = steps.materialized(context.instance, spec)  # the UI's "Execute all"
+            keys = chosen.fitted(chosen.keys.named(names))
+            if writes:
                 yield from step.materialize(keys)
             else:
                 for key in keys:

@@ -45,6 +45,12 @@ def key_names(context: dg.AssetExecutionContext) -> list[str]:
     return list(context.partition_keys) if partitioned else []
 
 
+def materialized(instance: dg.DagsterInstance, spec: dg.AssetSpec) -> list[str]:
+    assert spec.partitions_def
+    made = instance.get_materialized_partitions(spec.key)
+    return [name for name in spec.partitions_def.get_partition_keys(None, instance) if name in made]
+
+
 def latest(
     instance: dg.DagsterInstance, asset_key: dg.AssetKey, names: list[str | None]
 ) -> dict[str | None, dg.EventLogRecord]:

@@ -7,8 +7,10 @@ from hdfs_assets_tests.orchestration.runs import (
     EVENTS,
     Positive,
     export,
+    failure,
     passed,
     run,
+    run_job,
     sept,
     verdicts,
 )
@@ -35,6 +37,24 @@ def test_checks_run_on_their_own_and_write_nothing(source, folder, instance):
     assert sample.data["id"] == "3000000"
     assert "Kudu counts 11" in verdicts(result, "row_count")[sept(2)].description
     assert "never written" in verdicts(result, "schema")[sept(4)].description
+
+
+def test_checks_without_a_key_judge_every_materialized_partition(source, folder, instance):
+    load(source, events([1, 2, 3]), [1, 2, 3])
+    defs = export(source, folder)
+    run(defs, instance, 2, 3)
+    assert passed(run(defs, instance, checks=ALL), "row_count") == {sept(2): True, sept(3): True}
+    assert "names no partition" in failure(run(defs, instance))
+
+
+def test_the_recheck_job_takes_a_partition(source, folder, instance):
+    load(source, events([1, 2]), [1, 2])
+    defs = export(source, folder, recheck=True)
+    run(defs, instance, 1, 2)
+    assert sept(2) in defs.resolve_job_def("events_checks").partitions_def.get_partition_keys()
+    result = run_job(defs, instance, "events_checks", partition_key=sept(2))
+    assert passed(result, "schema") == {sept(2): True}
+    assert not result.get_asset_materialization_events()
 
 
 def test_file_health_names_what_is_wrong_and_needs_no_kudu(source, folder, instance):

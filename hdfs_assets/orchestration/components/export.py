@@ -73,6 +73,7 @@ class KuduExportComponent(TableComponent, settings.KuduCluster, settings.KuduRow
         {"every": "15min"},
         yaml=or_true(blocks.Refresh),
     )
+    recheck: bool = setting("A job that runs the checks alone, on chosen partitions.", True, False)
     status: blocks.Job | None = setting(
         "A job that shows whether each partition is fresh, stale, missing or retired.",
         True,
@@ -175,6 +176,9 @@ class KuduExportComponent(TableComponent, settings.KuduCluster, settings.KuduRow
             sources.append(source.with_io_manager_key(f"{name}_kudu_loader"))
         jobs, schedules = self._maintenance()
         sensors = []
+        if self.recheck:
+            checks = dg.AssetSelection.checks_for_assets(spec.key)
+            jobs.append(dg.define_asset_job(f"{name}_checks", checks))
         if self.schedule or self.refresh:
             jobs.append(job := dg.define_asset_job(f"{name}_export", [asset]))
         if self.schedule:
