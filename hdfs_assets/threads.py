@@ -7,8 +7,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from queue import Full, Queue
+from queue import Full, Queue, SimpleQueue
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -23,7 +24,10 @@ _EXIT_SECONDS = 2
 
 _running: set["Future[Any]"] = set()
 _stops: WeakSet[threading.Event] = WeakSet()
+_Inbox = SimpleQueue[tuple[Future[Any], Callable[[], Any]]]
+_idle: list[_Inbox] = []
 os.register_at_fork(after_in_child=_running.clear)
+os.register_at_fork(after_in_child=_idle.clear)
 
 
 @atexit.register
@@ -39,21 +43,30 @@ def background(call: Callable[..., T], *args: Any) -> "Future[T]":
     future: Future[T] = Future()
     _running.add(future)
     future.add_done_callback(_running.discard)
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
+    inbox.put((future, partial(call, *args)))
+    return future
 
-    def run() -> None:
+
+def _serve(inbox: _Inbox) -> None:
+    while True:
+        future, call = inbox.get()
         try:
-            future.set_result(call(*args))
+            future.set_result(call())
         except BaseException as error:
             future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
+        del future, call  # they may hold a row group
+        _idle.append(inbox)
 
 
 def parallel(call: Callable[[T], R], items: Iterable[T], threads: int = WAITING_THREADS) -> list[R]:
     """`map` on threads. After an error no further call starts."""
     items = list(items)
-    if len(items) <= 1:
+    if len(items) <= 1 or threads == 1:
         return [call(item) for item in items]
     pool = ThreadPoolExecutor(threads)
     try:

@@ -53,11 +53,12 @@ class Draft:
         if not self._entries:
             return Plan(commit_id=self.commit_id, entries=())
         replaced = [f"{root}/{path}" for path in self._replaced]
-        parallel(lambda path: fs.check_rename(path, self.folder), replaced)
+        parallel(lambda path: fs.check_rename(path, self.folder), replaced, fs.overlap)
         if arriving := {posixpath.dirname(p): p for p, put in self._entries.items() if put}:
             parallel(
                 lambda parent: fs.check_rename(self.new(arriving[parent]), f"{root}/{parent}"),
                 arriving,
+                fs.overlap,
             )
             fs.check_quota(root, f"{self.folder}/new", replaced)
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -25,7 +24,6 @@ from hdfs_assets.formats.reading import (
     stored_leaf,
 )
 from hdfs_assets.formats.settings import choose_codec, choose_options
-from hdfs_assets.schema.arrays import from_numpy
 from hdfs_assets.schema.cast import cast_field
 from hdfs_assets.schema.spark_json import from_spark_json, to_spark_json
 from hdfs_assets.schema.types import retyped, storable, walk
@@ -90,11 +88,16 @@ class Parquet:
             leaves = [at for at, path in enumerate(reader.reader.column_paths) if path[0] in wanted]
             julian = calendar.is_julian(reader.metadata.metadata or {})
             leaf = partial(_read_leaf, int96=bool(int96 & wanted), julian=julian)
+            # Our own file has nothing to cast or check, unless a column was added since.
+            plain = trusted and not (julian or int96 & wanted)
             row = 0
             for group in range(reader.num_row_groups):
                 rows = _batch_rows(reader.metadata.row_group(group), leaves)
-                for batch in reader.reader.iter_batches(rows, [group], column_indices=leaves):
-                    yield fit(pa.Table.from_batches([batch]), schema, names, row, leaf)
+                large = reader.metadata.row_group(group).total_byte_size > READ_BYTES
+                for batch in reader.reader.iter_batches(rows, [group], leaves, use_threads=large):
+                    table = pa.Table.from_batches([batch]).replace_schema_metadata()
+                    as_is = plain and table.schema.equals(schema)
+                    yield table if as_is else fit(table, schema, names, row, leaf)
                     row += batch.num_rows
 
 
@@ -174,23 +177,20 @@ class _Writer:
 
 def _repetitive_columns(table: pa.Table) -> list[str]:
     """The columns whose values repeat enough for a dictionary to be worth its hashing."""
-    step = max(1, table.num_rows // _SAMPLE_ROWS)
+    if table.num_rows < 4 * _SAMPLE_ROWS:  # a sample would cost more than it could save
+        return [path for field in table.schema for path in _leaf_paths(field)]
+    sample = table.slice((table.num_rows - _SAMPLE_ROWS) // 2, _SAMPLE_ROWS)
     names = []
-    for field, column in zip(table.schema, table.columns, strict=True):
+    for field, column in zip(table.schema, sample.columns, strict=True):
         if pa.types.is_nested(field.type):
             names += _leaf_paths(field)
-            continue
-        # A sample of the largest chunk: taking from several would first join them.
-        chunk = max(column.chunks, key=len)
-        sample = chunk.take(from_numpy(np.arange(0, len(chunk), min(step, len(chunk) // 2048 + 1))))
-        values = len(sample) - sample.null_count
-        if len(pc.unique(sample)) <= 0.85 * values + 1:
+        elif len(column.unique()) <= 0.85 * (len(column) - column.null_count) + 1:
             names.append(field.name)
     return names
 
 
 def _leaf_paths(field: pa.Field) -> list[str]:
-    """Parquet's paths to the text inside a nested column, which mostly repeats."""
+    """Parquet's paths to the text in a column, which mostly repeats."""
     type_ = field.type
     if pa.types.is_map(type_):
         inner = [f.with_name(f"key_value.{f.name}") for f in (type_.key_field, type_.item_field)]
@@ -212,8 +212,8 @@ def _int96_leaf(array: pa.Array, field: pa.Field) -> pa.Array:
 def _open(file: pa.NativeFile) -> pq.ParquetFile:
     return pq.ParquetFile(
         file,
-        buffer_size=READ_BYTES,
-        pre_buffer=False,
+        # Neighbouring columns come in one round trip, a row group at a time.
+        pre_buffer=isinstance(file, pa.PythonFile),
         # The default, nanoseconds, wraps around after the year 2262.
         coerce_int96_timestamp_unit="us",
         page_checksum_verification=True,
@@ -221,8 +221,8 @@ def _open(file: pa.NativeFile) -> pq.ParquetFile:
 
 
 def _int96_columns(reader: pq.ParquetFile) -> set[str]:
-    paths = enumerate(reader.reader.column_paths)
-    return {path[0] for at, path in paths if reader.schema.column(at).physical_type == "INT96"}
+    paths, columns = enumerate(reader.reader.column_paths), reader.schema
+    return {path[0] for at, path in paths if columns.column(at).physical_type == "INT96"}
 
 
 def _as_instant(type_: pa.DataType) -> pa.DataType:

@@ -32,6 +32,10 @@ class FileSystem(Protocol):
     FileExistsError; any other failure is an HdfsAssetsError.
     """
 
+    @property
+    def overlap(self) -> int:
+        """How many small calls are worth making at once."""
+
     def url(self, path: str) -> str: ...
 
     def status(self, path: str) -> Status | None: ...

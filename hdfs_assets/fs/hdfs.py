@@ -25,6 +25,7 @@ from hdfs_assets.fs.connection import HdfsConnection, Session, session_for
 from hdfs_assets.fs.failures import CutOffError
 from hdfs_assets.fs.hadoop_conf import read_settings
 from hdfs_assets.fs.hdfs_files import HdfsInput, HdfsOutput, open_or_read
+from hdfs_assets.threads import WAITING_THREADS
 
 NO_QUOTA = 2**63  # -1, unsigned
 
@@ -41,6 +42,7 @@ class HdfsFileSystem:
 
     authority: str
     connection: HdfsConnection
+    overlap = WAITING_THREADS
 
     @property
     def session(self) -> Session:
@@ -106,7 +108,7 @@ class HdfsFileSystem:
         if not (0 <= now.quota < NO_QUOTA or 0 <= now.space_quota < NO_QUOTA):
             return
         changes = [(1, now), (1, self.summary(adding))]
-        changes += [(-1, self.summary(path)) for path in removing]
+        changes += [(-1, self.summary(path)) for path in removing if self.status(path)]
         names = sum(sign * (part.file_count + part.directory_count) for sign, part in changes)
         space = sum(sign * part.space_consumed for sign, part in changes)
         for needed, quota, unit in ((names, now.quota, "names"), (space, now.space_quota, "bytes")):

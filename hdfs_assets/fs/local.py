@@ -48,7 +48,7 @@ def _nearest(path: str) -> str:
 class LocalOutput:
     def __init__(self, path: str) -> None:
         self._path, self._failed = path, False
-        self._file = open(path, "xb")  # noqa: SIM115
+        self._file = open(path, "xb", buffering=1 << 18)  # noqa: SIM115
 
     def write(self, data: bytes | memoryview, /) -> int:
         failed_before, self._failed = self._failed, True
@@ -70,6 +70,8 @@ class LocalOutput:
 
 @dataclass(frozen=True)
 class LocalFileSystem:
+    overlap = 1
+
     def url(self, path: str) -> str:
         return path
 

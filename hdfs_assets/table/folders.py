@@ -107,7 +107,7 @@ class Folders:
         level: dict[Partition, Sequence[Scope]] = {(): scopes} if scopes else {}
         for depth in range(len(self.layout.fields)):
             parents = [(prefix, folder) for prefix in level for folder in self._spellings(prefix)]
-            parallel(self.children, [folder for _, folder in parents])
+            parallel(self.children, [folder for _, folder in parents], self.fs.overlap)
             level = {
                 (*prefix, value): touching
                 for prefix, folder in parents
@@ -118,7 +118,7 @@ class Folders:
 
     def held(self, partitions: Iterable[Partition], *, receipts: bool = True) -> list[Held]:
         found = [(partition, self._spellings(partition)) for partition in partitions]
-        return parallel(lambda pair: self._held(*pair, receipts), found)
+        return parallel(lambda pair: self._held(*pair, receipts), found, self.fs.overlap)
 
     def _held(self, partition: Partition, folders: list[str], receipts: bool) -> Held:
         files: dict[str, int] = {}

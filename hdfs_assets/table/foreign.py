@@ -31,7 +31,7 @@ def walk(fs: FileSystem, root: str) -> Iterator[tuple[str, Status]]:
     """Everything under a folder, but not what is inside hidden folders."""
     level = [root]
     while level:
-        listed, level = zip(level, parallel(fs.children, level), strict=True), []
+        listed, level = zip(level, parallel(fs.children, level, fs.overlap), strict=True), []
         for folder, children in listed:
             for child in children:
                 if child.is_folder and names.is_hidden(child.name):

@@ -43,7 +43,9 @@ class Origin:
 
 def verdict(write: Write, held: Held, *, export: bool) -> Verdict | None:
     """Why a write leaves a partition alone, if it does."""
-    where = posixpath.join(write.table.url, *held.folders[:1]).rstrip("/")
+    if not held.folders:
+        return None
+    where = posixpath.join(write.table.url, held.folders[0]).rstrip("/")
     if write.mode == Mode.APPEND and held.receipt and write.write_id in held.receipt.write_ids:
         return "skipped", f"already holds the append {write.write_id!r}"
     if write.mode == Mode.IGNORE and held.has_data:
@@ -149,7 +151,7 @@ def _partitions(
             folder = folders.folder_for(held.partition, padded=now.padded)
         return _put(write, changes, held, folder, new, origin)
 
-    results = parallel(one, folders.held(sorted(partitions, key=sort_key)))
+    results = parallel(one, folders.held(sorted(partitions, key=sort_key)), folders.fs.overlap)
     changed = existing is None or not existing.ours or existing.info != now.info
     no_rows = not results and not (origin and origin.with_rows)
     wrote = no_rows or any(result.status == "written" for result in results)
@@ -169,7 +171,7 @@ def _whole_table(
         held, folder = Held.nothing(partition), definition.layout.folder(partition)
         return _put(write, changes, held, folder, staged[partition], origin)
 
-    results = parallel(one, sorted(staged, key=sort_key))
+    results = parallel(one, sorted(staged, key=sort_key), draft.area.fs.overlap)
     if definition.layout.fields:
         changes.build("", [], changes.receipt())
     changes.replace_root()
@@ -183,7 +185,9 @@ def _check_nothing_is_lost(
     table = write.table
     fs, root = table.fs, table.root
     flags = [path for path, status in walk(fs, root) if status.name == RECEIPT and status.size]
-    for path, receipt in zip(flags, parallel(partial(load, Receipt, fs), flags), strict=True):
+    for path, receipt in zip(
+        flags, parallel(partial(load, Receipt, fs), flags, fs.overlap), strict=True
+    ):
         if receipt and receipt.sealed:
             raise _sealed(fs.url(posixpath.dirname(path)))
     if origin is None or origin.allow_shrink or (existing := stored(table)) is None:

@@ -11,7 +11,7 @@ from hdfs_assets.partitions.layout import Partition
 from hdfs_assets.partitions.routing import check_cardinality
 from hdfs_assets.table.files import ROW_GROUP_BYTES, RollingFiles, StagedFile, Staging
 from hdfs_assets.table.spill import Spill
-from hdfs_assets.threads import WAITING_THREADS, background
+from hdfs_assets.threads import DEFAULT_THREADS, background
 
 MAX_OPEN_FILES = 64
 _WORTH_A_ROW_GROUP = 1 << 20
@@ -86,7 +86,7 @@ class Stager:
             self._open += 1
         while self._writing and (
             self._writing[0][0].done()
-            or len(self._writing) >= WAITING_THREADS
+            or len(self._writing) >= max(DEFAULT_THREADS + 1, self._staging.fs.overlap)
             or sum(size for _, size in self._writing) > self._memory / 2
         ):
             self._writing.popleft()[0].result()

@@ -109,7 +109,9 @@ class Task:
     ) -> Generator[tuple[dict[Partition, pa.Table], dict[Partition, Findings], float], None, None]:
         first_row = 0
         # Each batch is cut into a piece for each of its partitions, so many need large batches.
-        many = len(self.keep) > MAX_OPEN_FILES if self.keep else self.staging.definition.layout.fields
+        many = (
+            len(self.keep) > MAX_OPEN_FILES if self.keep else self.staging.definition.layout.fields
+        )
         for rows, size in coalesced(_taking(splits), BATCH_BYTES * (8 if many else 1)):
             try:
                 yield self._routed(self._checked(rows, first_row), first_row), {}, size / len(rows)

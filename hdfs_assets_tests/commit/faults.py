@@ -20,6 +20,8 @@ class Crash(BaseException):
 class Faulty:
     """`fault` is "crash", "lost reply", "late arrival", or a function to run during a pause."""
 
+    overlap = 1  # so that the calls come in the same order each time
+
     def __init__(self, fs, at, fault):
         self.fs, self.at, self.fault = fs, at, fault
         self.calls, self.late, self.lock = 0, None, threading.RLock()

@@ -2,7 +2,6 @@
 
 import threading
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
@@ -10,7 +9,7 @@ from itertools import count
 import pyarrow as pa
 import pytest
 
-from hdfs_assets import HdfsAssetsError, HdfsTable, threads
+from hdfs_assets import HdfsAssetsError, HdfsTable
 from hdfs_assets.commit import lock
 from hdfs_assets.errors import ExistsError
 from hdfs_assets_tests.commit.faults import Crash, published, with_fault
@@ -79,10 +78,9 @@ EVERYWHERE = [
 
 
 @pytest.fixture(autouse=True)
-def impatient_and_in_order(monkeypatch):
+def impatient(monkeypatch):
     monkeypatch.setattr(lock, "PATIENCE_SECONDS", 0)
     monkeypatch.setattr(lock, "HEARTBEAT_SECONDS", threading.TIMEOUT_MAX)
-    monkeypatch.setattr(threads, "ThreadPoolExecutor", lambda _: ThreadPoolExecutor(1))
 
 
 def attempt(act, table):
