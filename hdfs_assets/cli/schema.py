@@ -97,7 +97,7 @@ def _definition(source: "KuduTable", given: options.Given) -> str:
     if given["filters"]:
         attributes["filters"] = [list(options.parse_filter(text)) for text in given["filters"]]
     document = {"type": "hdfs_assets.KuduExportComponent", "attributes": attributes}
-    return yaml.safe_dump(document, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    return str(yaml.safe_dump(document, sort_keys=False, default_flow_style=None))
 
 
 def _first_day(source: "KuduTable", time_column: str) -> str | None:

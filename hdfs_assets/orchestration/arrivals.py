@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from datetime import timedelta
+from typing import Any
 
 import dagster as dg
 
@@ -39,7 +40,8 @@ def arrival_sensor(
         description="Reports each partition when it appears on HDFS, and when it is rewritten.",
     )
     def arrivals(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        seen, events = json.loads(context.cursor or "{}"), []
+        seen = json.loads(context.cursor or "{}")
+        events: list[dg.AssetMaterialization] = []
         every_key = keys.all(context.instance)  # old ones too, since data can be late
         for key, (url, status) in zip(every_key, parallel(look, every_key), strict=True):
             if status is None or len(events) >= MAX_EVENTS_A_TICK:
@@ -47,7 +49,7 @@ def arrival_sensor(
             version = f"{status.modified}-{status.size}"
             if seen.get(str(key.name)) != version:
                 seen[str(key.name)] = version
-                found = {
+                found: dict[str, Any] = {
                     "path": dg.MetadataValue.path(url),
                     "modified": dg.MetadataValue.timestamp(status.modified),
                 }

@@ -73,7 +73,7 @@ def _in_project(file: Path) -> bool:
 
 def _of_project(path: Path) -> list[TableComponent]:
     tree = dg.ComponentTree.for_project(path if path.is_dir() else path.parent)
-    found = tree.get_all_components(TableComponent)
+    found = tree.get_all_components(KuduExportComponent)
     return [one for one in found if one.file and one.file.is_relative_to(path)]
 
 

@@ -22,6 +22,10 @@ from hdfs_assets.orchestration.recheck import recheck
 class ExportConfig(dg.Config):
     table: str | None = Field(None, description="Read this Kudu table, in this run.")
     allow_shrink: bool = Field(False, description="Let partitions lose rows, in this run.")
+    # Dagster gives a job of checks alone no partitions to choose from.
+    check_partitions: list[str] | None = Field(
+        None, description="For checks alone: these partitions, and not all materialized ones."
+    )
 
 
 def export_asset(
@@ -52,7 +56,7 @@ def export_asset(
             if spec.partitions_def and not names:
                 if writes:
                     raise ConfigError("This run names no partition. Choose a key or a range.")
-                names = steps.materialized(context.instance, spec)  # the UI's "Execute all"
+                names = config.check_partitions or steps.materialized(context.instance, spec)
             keys = chosen.fitted(chosen.keys.named(names))
             if writes:
                 yield from step.materialize(keys)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
@@ -47,8 +48,8 @@ class HdfsIOManager(dg.ConfigurableIOManager, settings.Files):
         dg.Definitions([rates], resources={"hdfs_io": io})
     """
 
-    hdfs: dg.ResourceDependency[HdfsResource | None] = None
-    spark: dg.ResourceDependency[Any] = None
+    hdfs: dg.ResourceDependency[HdfsResource | None] = None  # type: ignore[assignment]
+    spark: dg.ResourceDependency[Any] = None  # type: ignore[assignment]
     base_path: str | None = settings.setting("Assets go under it, by their keys.", "/data")
     mode: str | None = settings.setting("The save mode of assets that name none.", "overwrite")
 
@@ -97,7 +98,7 @@ class HdfsIOManager(dg.ConfigurableIOManager, settings.Files):
                     f"One output can't be split among the tables of {table.path}. Materialize "
                     "one partition in each run."
                 )
-            table = HdfsTable(**vars(table) | {"path": next(iter(paths))})
+            table = replace(table, path=next(iter(paths)))
             write_id = f"{steps.write_id(step.run, asset_key)}/{wanted[0].name}/{wanted[-1].name}"
             try:
                 result = table.write(

@@ -43,7 +43,7 @@ class KuduIOManager(dg.ConfigurableIOManager):
     """
 
     kudu: KuduResource
-    spark: dg.ResourceDependency[Any] = None
+    spark: dg.ResourceDependency[Any] = None  # type: ignore[assignment]
 
     def _values(self, asset_key: dg.AssetKey, found: Mapping[str, Any] | None) -> dict[str, Any]:
         own = settings.validated(
@@ -55,7 +55,8 @@ class KuduIOManager(dg.ConfigurableIOManager):
         upstream = context.upstream_output
         partitions_def = context.asset_partitions_def if context.has_asset_partitions else None
         with in_step(context.log):
-            values = self._values(context.asset_key, upstream and upstream.definition_metadata)
+            found = upstream.definition_metadata if upstream else None
+            values = self._values(context.asset_key, found)
             keys = Keys.of(partitions_def, values, values["table"])
             source = settings.kudu_table(values["table"], values)
         return load_kudu(context, source, keys, keys.zoned(values), self.spark)
@@ -75,5 +76,5 @@ class KuduIOManager(dg.ConfigurableIOManager):
                 )
             table = replace(settings.kudu_table(name, values), columns="*")
             rows = table.write(obj, **{n: values[n] for n in _Creation.model_fields if n in values})
-            found = {"dagster/table_name": name, "rows_written": rows}
+            found: metadata.Metadata = {"dagster/table_name": name, "rows_written": rows}
             context.add_output_metadata(found | metadata.column_schema(table.schema()))

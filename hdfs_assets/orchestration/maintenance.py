@@ -36,7 +36,9 @@ def _job(name: str, about: str, work: Work, config: Any, pool: str | None) -> dg
             ", ".join(f"{n:,} {what}" for what, n in counts.items()) or "Nothing to do"
         )
         rows = sorted(rows, key=lambda row: counts[row["status"]])  # the rare ones come first
-        found = {**counts, "partitions": metadata.table(rows[:_SHOWN_ROWS])} if rows else {}
+        found: metadata.Metadata = dict(counts)
+        if rows:
+            found["partitions"] = metadata.table(rows[:_SHOWN_ROWS])
         if problems:
             raise dg.Failure("\n".join(problems[:20]), found, allow_retries=False)
         return dg.Output(None, metadata=found)

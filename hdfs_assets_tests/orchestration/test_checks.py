@@ -51,8 +51,8 @@ def test_the_recheck_job_takes_a_partition(source, folder, instance):
     load(source, events([1, 2]), [1, 2])
     defs = export(source, folder, recheck=True)
     run(defs, instance, 1, 2)
-    assert sept(2) in defs.resolve_job_def("events_checks").partitions_def.get_partition_keys()
-    result = run_job(defs, instance, "events_checks", partition_key=sept(2))
+    chosen = {"ops": {"events": {"config": {"check_partitions": [sept(2)]}}}}
+    result = run_job(defs, instance, "events_checks", run_config=chosen)
     assert passed(result, "schema") == {sept(2): True}
     assert not result.get_asset_materialization_events()
 

@@ -21,11 +21,11 @@ def test_a_scaffolded_export_is_checked_and_launched(source, hdfs_folder, tmp_pa
         "PYTHONPATH": str(project / "src"),
         "KUDU_MASTERS": source.masters,
         "DAGSTER_HOME": str(tmp_path / "home"),
-        "DG_CLI_CONFIG": str(tmp_path / "dg.toml"),
+        "DG_CLI_CONFIG": str(tmp_path / "cli.toml"),
         "DAGSTER_DG_UPDATE_CHECK_ENABLED": "0",
         "COLUMNS": "200",
     }
-    (tmp_path / "dg.toml").write_text("[cli.telemetry]\nenabled = false\n")
+    (tmp_path / "cli.toml").write_text("[cli.telemetry]\nenabled = false\n")
     (tmp_path / "home/dagster.yaml").write_text("telemetry:\n  enabled: false\n")
 
     def call(*command, cwd=project, ok=True):

@@ -73,7 +73,7 @@ class KuduExportComponent(TableComponent, settings.KuduCluster, settings.KuduRow
         {"every": "15min"},
         yaml=or_true(blocks.Refresh),
     )
-    recheck: bool = setting("A job that runs the checks alone, on chosen partitions.", True, False)
+    recheck: bool = setting("A job that runs the checks alone, with no write.", True, False)
     status: blocks.Job | None = setting(
         "A job that shows whether each partition is fresh, stale, missing or retired.",
         True,
