@@ -95,9 +95,11 @@ class Parquet:
                 rows = _batch_rows(reader.metadata.row_group(group), leaves)
                 large = reader.metadata.row_group(group).total_byte_size > READ_BYTES
                 for batch in reader.reader.iter_batches(rows, [group], leaves, use_threads=large):
-                    table = pa.Table.from_batches([batch]).replace_schema_metadata()
-                    as_is = plain and table.schema.equals(schema)
-                    yield table if as_is else fit(table, schema, names, row, leaf)
+                    table = pa.Table.from_batches([batch])
+                    if plain and schema.names and table.schema.equals(schema):
+                        yield pa.Table.from_arrays(table.columns, schema=schema)
+                    else:
+                        yield fit(table, schema, names, row, leaf)
                     row += batch.num_rows
 
 

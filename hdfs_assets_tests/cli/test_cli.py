@@ -45,7 +45,8 @@ def test_checks_come_from_a_file_and_a_failure_is_one_message(source, folder, tm
     load(source, events([1]), [1])
     load(source, events([2], amount=-1), [2])
     (tmp_path / "checks.py").write_text(
-        "import pandera.polars as p\nRules = p.DataFrameSchema({'amount': p.Column(checks=p.Check.gt(0))})"
+        "import pandera.polars as p\n"
+        "Rules = p.DataFrameSchema({'amount': p.Column(checks=p.Check.gt(0))})"
     )
     done = cli(
         *(
