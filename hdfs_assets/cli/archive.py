@@ -73,6 +73,8 @@ def verify(**given: Any) -> None:
                 for problem in p.problems or [""]
             ),
         )
+    if not report.partitions:
+        raise click.ClickException(f"{table.url} has no partition within these bounds.")
     if not report:
         raise SystemExit(1 if any(p.status == "failed" for p in report.partitions) else 3)
 

@@ -98,6 +98,7 @@ class Source(Part):
     retention_s: int
     filters: tuple[str, ...]
     column_ids: dict[str, int]
+    whole: bool = True  # false where appends put it together, and only `tablets` speaks for all
 
 
 class Receipt(Document):
@@ -114,3 +115,19 @@ class Receipt(Document):
     source: Source | None = None
     sealed: bool = False
     table: TableInfo
+
+    def after(self, before: "Receipt") -> "Receipt":
+        """An append's receipt, merged with the one that was there."""
+        source = self.source
+        if (before.rows or before.others) and (source := self.source or before.source):
+            tablets = {*source.tablets, *(before.source.tablets if before.source else ())}
+            source = source.model_copy(update={"tablets": tuple(sorted(tablets)), "whole": False})
+        merged = {
+            "rows": before.rows + self.rows,
+            "files": before.files + self.files,
+            "others": before.others,
+            "totals": add_totals([before.totals, self.totals]),
+            "write_ids": before.write_ids + self.write_ids,
+            "source": source,
+        }
+        return self.model_copy(update=merged)

@@ -20,6 +20,7 @@ from hdfs_assets.partitions.filters import Filter, field_named, names_of
 from hdfs_assets.partitions.layout import DERIVABLE, Layout
 from hdfs_assets.partitions.scope import Scope, Slice
 from hdfs_assets.schema.types import storable
+from hdfs_assets.table.engines import Threads
 from hdfs_assets.table.frames import Rows, arrow_rows, is_spark_frame
 from hdfs_assets.table.read import stream
 from hdfs_assets.table.spark import Spark, on_parts, schema_of
@@ -121,7 +122,7 @@ class KuduTable:
         """One snapshot's rows, in no order. Without `time_column`, a window goes by the columns
         year, month, day and hour, or date.
         """
-        clock = (time_column, time_format, timezone)
+        clock, threads = (time_column, time_format, timezone), Threads(threads).threads
         schema, snapshot, splits = self._plan(Slice(start, end, where), clock, None)
 
         def batches() -> Generator[pa.RecordBatch, None, None]:

@@ -93,9 +93,14 @@ class Committer:
         good = {partition: one for partition, one in staged.items() if partition not in failed}
         if (good or last) and not (failed and write.mode == Mode.OVERWRITE_TABLE):
             judge = partial(guard.judge, transfer, self.allow_shrink)
-            whole = not any(scope.partial() for scope in write.scopes)
-            source_of = transfer.source_of if whole else lambda _: None
-            origin = Origin(source_of, judge, self.allow_shrink, self.counts, last)
+            origin = Origin(
+                transfer.source_of,
+                judge,
+                transfer.lost_tablets,
+                self.allow_shrink,
+                self.counts,
+                last,
+            )
             results += publish(write, self.area, self.staging, good, origin)
         for result in results:
             read = staged.get(result.partition, Staged()).rows

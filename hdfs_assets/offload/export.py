@@ -15,7 +15,7 @@ from hdfs_assets.offload.transfer import Transfer
 from hdfs_assets.partitions.calendar import Moment
 from hdfs_assets.partitions.layout import Partition, sort_key
 from hdfs_assets.partitions.routing import check_cardinality
-from hdfs_assets.partitions.scope import Scope, Slice
+from hdfs_assets.partitions.scope import Scope, Slice, to_scan
 from hdfs_assets.table.engines import Engine, Threads
 from hdfs_assets.table.modes import Mode
 from hdfs_assets.table.publish import result_for, verdict
@@ -98,7 +98,9 @@ def count(
 ) -> tuple[dict[Partition, int], list[Answer]]:
     """Kudu's rows in each partition of the scopes, and in which tablets they are."""
     write, layout = transfer.write, transfer.write.definition.layout
-    answers = census(transfer.snapshot, write.definition, [Question(s) for s in scopes], engine)
+    answers = census(
+        transfer.snapshot, write.definition, [Question(s) for s in to_scan(scopes)], engine
+    )
     counts: Counter[Partition] = Counter()
     for answer in answers:
         counts.update(answer.rows)

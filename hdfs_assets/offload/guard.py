@@ -21,6 +21,8 @@ def doubt(before: Source | None, now: Source) -> str | None:
     """Why Kudu's rows may be other ones than those exported, and not just later versions."""
     if before is None:
         return "it has no receipt of an export"
+    if not before.whole:
+        return "appends put it together"
     if before.table_id != now.table_id:
         return "the Kudu table was made anew"
     if before.tablets != now.tablets:
@@ -34,7 +36,12 @@ def judge(
     transfer: Transfer, allow_shrink: bool, existing: Definition, held: Held, new: Staged
 ) -> Verdict | None:
     before, now = exported_from(held), transfer.source_of(held.partition)
-    if before and before.table_id == now.table_id and before.snapshot > now.snapshot:
+    if (
+        before
+        and before.whole
+        and before.table_id == now.table_id
+        and before.snapshot > now.snapshot
+    ):
         return "skipped", "already holds a newer snapshot"
     if allow_shrink or not held.has_data:
         return None
@@ -44,14 +51,9 @@ def judge(
     if why is None and 2 * new.rows < had:
         why = "that is more than half, as after a purge"
     # New rows in one range can outnumber those lost with another, so there look at the keys.
-    dropped = before and not set(before.tablets) <= set(now.tablets)
-    if (
-        not loss
-        and dropped
-        and new.files
-        and (key := transfer.key)
-        and set(key) <= set(existing.schema.names)
-    ):
+    changed = before is None or before.tablets != now.tablets
+    key = [name for name in transfer.key if name in existing.schema.names]
+    if not loss and new.files and key and changed and transfer.lost_tablets(held):
         old = partial(read_held, table, existing, held, key)
         staged = partial(read_staged, table.fs, definition, held.partition, new, key)
         absent = count_absent(old, staged, new.rows)

@@ -14,6 +14,7 @@ from hdfs_assets.kudu.ranges import Bound, Range, drop_ranges, range_columns, ra
 from hdfs_assets.kudu.snapshot import Snapshot, hybrid_time
 from hdfs_assets.kudu.table import KuduTable
 from hdfs_assets.offload.guard import exported_from
+from hdfs_assets.offload.survey import SEALED_WITH_ROWS
 from hdfs_assets.offload.transfer import Transfer
 from hdfs_assets.offload.verify import compare
 from hdfs_assets.partitions.layout import Layout
@@ -163,8 +164,9 @@ def _retire(
         for h in held
         if h.sealed and (was := exported_from(h)) and tablets.intersection(was.tablets)
     ]
-    if not report:
-        return refused(f"HDFS is not an exact copy, so refresh first: {report.problems[0]}", left)
+    if report.problems:
+        why = SEALED_WITH_ROWS if any(h.sealed and h not in left for h in held) else "refresh first"
+        return refused(f"HDFS is not an exact copy ({why}): {report.problems[0]}", left)
     if _rows(snapshot, tablets) != result.rows:
         return refused("its ranges hold other rows than its folders do", left)
     if quiet.total_seconds() >= snapshot.retention_s:

@@ -13,12 +13,15 @@ from hdfs_assets.offload.export import count
 from hdfs_assets.offload.guard import doubt, exported_from
 from hdfs_assets.offload.transfer import Transfer
 from hdfs_assets.partitions.layout import Partition, sort_key
-from hdfs_assets.partitions.scope import Scope, joined
+from hdfs_assets.partitions.scope import Scope, joined, to_scan
 from hdfs_assets.table.engines import Engine
 from hdfs_assets.table.folders import Held
 
 State = Literal["fresh", "stale", "missing", "retired"]
 
+SEALED_WITH_ROWS = (
+    "it is sealed, and Kudu has rows for it again: put the range back, unseal it, and refresh"
+)
 _EXPIRED = "it was last checked before the history that Kudu keeps"
 
 
@@ -131,7 +134,7 @@ def _changed(
     questions = [
         Question(scope, snapshot)
         for snapshot, partitions in groups.items()
-        for scope in joined([transfer.scope_of(partition) for partition in partitions])
+        for scope in to_scan([transfer.scope_of(partition) for partition in partitions])
     ]
     try:
         answers = census(transfer.snapshot, transfer.write.definition, questions, engine)
@@ -191,6 +194,8 @@ def _statuses(
         state, reason = states.get(partition, ("fresh", ""))
         if held.sealed and state != "retired":
             reason = "it is sealed and its range is still in Kudu: run retire again"
+        elif held.sealed and kudu_rows:
+            state, reason = "stale", SEALED_WITH_ROWS
         receipt = held.receipt if held.vouched_for else None
         statuses.append(
             PartitionStatus(

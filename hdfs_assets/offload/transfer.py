@@ -15,6 +15,7 @@ from hdfs_assets.partitions import routing
 from hdfs_assets.partitions.layout import Partition
 from hdfs_assets.partitions.scope import Scope, Slice
 from hdfs_assets.schema.cast import conform
+from hdfs_assets.table.folders import Held
 from hdfs_assets.table.settings import TableSettings
 from hdfs_assets.table.write import Write
 
@@ -40,7 +41,9 @@ class Transfer:
         handle = source.open()
         schema = source.projected(handle)
         require_declared(table, source.name, schema)
-        return cls(source, handle, Write.plan(table, schema, mode, slices, write_id, run_id))
+        return cls(
+            source, handle, Write.plan(table, schema, mode, slices, write_id, run_id, export=True)
+        )
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -53,10 +56,9 @@ class Transfer:
 
     @property
     def key(self) -> list[str]:
-        """The key columns that are in the files; none if the export lacks part of the key."""
-        key = self.handle.description.key
+        """What tells a partition's rows apart: Kudu's key as far as the files hold it."""
         in_files = self.write.definition.file_schema.names
-        return [name for name in key if name in in_files] if set(key) <= set(self.columns) else []
+        return [name for name in self.handle.description.key if name in in_files] or in_files
 
     def scope_of(self, partition: Partition) -> Scope:
         return Scope.of_partition(self.write.definition.layout, partition)
@@ -83,12 +85,22 @@ class Transfer:
             snapshot=self.snapshot.time,
             retention_s=self.snapshot.retention_s,
             filters=tuple(sorted(map(str, filters))),
+            whole=not any(scope.partial() for scope in self.write.scopes),
             column_ids={name: description.column_ids.get(name, -1) for name in used},
         )
 
     def source_of(self, partition: Partition) -> Source:
         """What a receipt says of Kudu, for a partition that is exported now."""
         return self._source.model_copy(update={"tablets": self.tablets(partition)})
+
+    @cached_property
+    def _every_tablet(self) -> set[str]:
+        return set(self.handle.tablets(()))
+
+    def lost_tablets(self, held: Held) -> bool:
+        """Whether some of a partition's rows came from a tablet that Kudu no longer has."""
+        source = held.receipt.source if held.receipt else None
+        return source is not None and not self._every_tablet.issuperset(source.tablets)
 
     def rows_of(self, partition: Partition) -> Iterator[pa.Table]:
         """Kudu's rows of one partition, as its files would hold them."""

@@ -57,12 +57,12 @@ def compare(transfer: Transfer, threads: int, *, even_if_sealed: bool) -> tuple[
                 values, definition.layout.folder(held.partition), "failed", problems=(problem,)
             )
         report = verify_partition(write.table, definition, held)
-        retired = (held.sealed and not even_if_sealed) or not transfer.tablets(held.partition)
-        if report.status == "failed" or retired:
+        retired = held.sealed and held.partition not in counts and not even_if_sealed
+        if report.status == "failed" or retired or not transfer.tablets(held.partition):
             return report
         kudu = partial(transfer.rows_of, held.partition)
         hdfs = partial(read_held, write.table, definition, held, columns)
-        if lines := differing(kudu, hdfs, transfer.key or columns):
+        if lines := differing(kudu, hdfs, transfer.key):
             return replace(report, status="failed", problems=tuple(lines))
         return report
 

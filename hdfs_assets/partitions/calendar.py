@@ -13,7 +13,7 @@ Moment = str | date | datetime
 
 def zone_named(name: str) -> ZoneInfo:
     try:
-        return ZoneInfo("UTC" if name.upper() == "UTC" else name)
+        return ZoneInfo("UTC" if str(name).upper() == "UTC" else str(name))
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise ConfigError(
             f"Unknown time zone {name!r}. Use an IANA name, such as UTC or Europe/Berlin."
@@ -38,8 +38,6 @@ def wall_clock(moment: datetime, zone: ZoneInfo) -> datetime:
 
 def parse_moment(moment: Moment, zone: ZoneInfo) -> datetime:
     """A bound as a user gives it. Without an offset it is in the table's time zone."""
-    if isinstance(moment, datetime):
-        return instant(moment, zone)
     try:
         return instant(datetime.fromisoformat(str(moment).strip()), zone)
     except ValueError:

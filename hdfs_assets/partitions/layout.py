@@ -103,20 +103,35 @@ class Layout:
             return "hour" if "hour" in self.columns else "day"
         return self.time_columns[-1] if self.time_columns else None
 
+    @cached_property
+    def time_is_in_the_data(self) -> bool:
+        """Whether the time folders are columns of the rows that a filter can compare."""
+        fields = [field for field in self.fields if field.name in self.time_columns]
+        timed_by = self.clock and self.clock.field.name
+        return bool(fields) and all(
+            f.name not in self.derived and (f.name == timed_by or not pa.types.is_string(f.type))
+            for f in fields
+        )
+
     def window(self, partition: Partition) -> Window | None:
         """The period of a folder, or of a parent folder that has only the first values.
 
-        Those that hold no time yet cover all time. None means that its time is null or no date.
+        Those that hold no time yet cover all time. None means that its time is null.
         """
         values = dict(zip(self.columns, partition, strict=False))
+        if any(values.get(column, 0) is None for column in self.time_columns):
+            return None
         try:
             if self.day_column in values:
-                day = date.fromisoformat(str(values[self.day_column]))
+                day = date.fromisoformat(str(values[self.day_column]).removesuffix(" 00:00:00"))
                 values |= {"year": day.year, "month": day.month, "day": day.day}
             parts = [int(values[name]) for name in takewhile(values.__contains__, GRAINS)]
             start = from_parts(parts)
         except (TypeError, ValueError, OverflowError):
-            return None
+            raise ScopeError(
+                f"{self.folder(partition)} is no period of time, so no window can tell whether it "
+                "holds it. Leave out start and end, and select it with where."
+            ) from None
         end = following(start, GRAINS[len(parts) - 1]) if parts else datetime.max
         return instant(start, self.zone), instant(end, self.zone)
 
@@ -144,6 +159,8 @@ class Layout:
             return self.clock.value_at(instant(wall.replace(hour=0), self.zone))
         kind = self.fields[self.columns.index(column)].type
         value = wall.date() if column == "date" else getattr(wall, column)
+        if pa.types.is_timestamp(kind):
+            return wall.replace(hour=0)
         if column == "date" and pa.types.is_integer(kind):
             return int(f"{value:%Y%m%d}")
         return str(value).zfill(2) if pa.types.is_string(kind) else value

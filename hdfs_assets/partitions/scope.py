@@ -11,6 +11,7 @@ import pyarrow as pa
 from hdfs_assets.errors import ConfigError, ScopeError
 from hdfs_assets.partitions import calendar
 from hdfs_assets.partitions.calendar import GRAINS, Moment
+from hdfs_assets.partitions.clock import Clock
 from hdfs_assets.partitions.filters import Filter, field_named
 from hdfs_assets.partitions.layout import MAX_PARTITIONS, Layout, Partition
 
@@ -50,10 +51,13 @@ class Scope:
             raise ScopeError(f"start ({start}) must be before end ({end}), which is exclusive.")
         if (start or end) and not (layout.clock or layout.grain):
             raise ConfigError("A time window needs time_column, or year, month and day columns.")
+        if not isinstance(given.where, Mapping | None):
+            raise ConfigError(f'where is {given.where!r}. Write it as {{"region": ["EU", "US"]}}.')
         values = {}
         for column, wanted in (given.where or {}).items():
             kind = field_named(schema, column, "the table").type
-            listed = list(wanted) if isinstance(wanted, list | tuple | set) else [wanted]
+            several = isinstance(wanted, Iterable) and not isinstance(wanted, str | bytes)
+            listed = list(wanted) if several else [wanted]
             known = Filter(column, "in", tuple(v for v in listed if v is not None)).typed(kind)
             values[column] = (*dict.fromkeys(known.to_pylist()), *[None][: None in listed])
         return cls(layout, start, end, values)
@@ -175,7 +179,7 @@ class Scope:
 
     def null_time_filters(self, schema: pa.Schema) -> list[list[Filter]]:
         """The rows that no window can hold, as `filters` gives them."""
-        clock = self.layout.clock
+        clock = self._clock()
         columns = [clock.field.name] if clock else self.layout.time_columns
         columns = [column for column in columns if schema.field(column).nullable]
         return [
@@ -184,21 +188,30 @@ class Scope:
             for rest in replace(self, start=None, end=None).filters()
         ]
 
+    def _clock(self) -> Clock | None:
+        """The time column, unless the window is whole folders that the rows name themselves. Those
+        win, since a business date may differ from the time, and an overwrite replaces folders.
+        """
+        by_folders = self.layout.time_is_in_the_data and not replace(self, values={}).partial()
+        return None if by_folders else self.layout.clock
+
     def _time_filters(self) -> list[list[Filter]]:
         layout = self.layout
         bounds = [(op, at) for op, at in ((">=", self.start), ("<", self.end)) if at]
         if not bounds:
             return [[]]
-        if clock := layout.clock:
+        if clock := self._clock():
             return [[Filter(clock.field.name, op, (clock.value_at(at),)) for op, at in bounds]]
         if reason := replace(self, values={}).partial():
             raise ScopeError(f"Without time_column a window must be whole folders, and {reason}.")
+        if not layout.time_is_in_the_data:
+            raise ScopeError(
+                f"{layout.time_columns} hold text, so a window needs time_column, and for a date "
+                "as text also time_format."
+            )
         columns = layout.time_columns
         if layout.day_column:
             columns = [name for name in columns if name not in GRAINS[:3]]
-        kinds = dict(zip(layout.columns, (field.type for field in layout.fields), strict=True))
-        if text := [c for c in columns if c in GRAINS and not pa.types.is_integer(kinds[c])]:
-            raise ScopeError(f"{text[0]!r} is not a whole number, so a window needs time_column.")
         low, high = (
             [layout.time_value(c, calendar.wall_clock(at, layout.zone)) for c in columns]
             if at
@@ -242,3 +255,24 @@ def joined(scopes: Sequence[Scope]) -> list[Scope]:
         else:
             run.append(scope)
     return [scope for run in runs.values() for scope in run]
+
+
+def to_scan(scopes: Sequence[Scope]) -> list[Scope]:
+    """Scopes whose filters select no row twice, and at least the rows of these.
+
+    Scopes that differ only in a derived column, such as a month without its year, have the same
+    filters. Only a null time can be told apart, and only from windows.
+    """
+
+    def without(scope: Scope, *, nulls_too: bool) -> Scope:
+        kept = {
+            column: values
+            for column, values in scope.values.items()
+            if column not in scope.layout.derived or (values == (None,) and not nulls_too)
+        }
+        return replace(scope, values=kept)
+
+    apart = all(
+        s.timed or without(s, nulls_too=False).values.keys() & s.layout.derived for s in scopes
+    )
+    return joined([without(scope, nulls_too=not apart) for scope in scopes])

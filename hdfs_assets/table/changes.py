@@ -11,6 +11,7 @@ from hdfs_assets.commit.receipt import RECEIPT, Receipt
 from hdfs_assets.commit.transaction import Draft
 from hdfs_assets.errors import UnavailableError
 from hdfs_assets.fs.base import write_bytes
+from hdfs_assets.partitions.names import is_hidden
 from hdfs_assets.table.definition import Definition
 from hdfs_assets.table.files import StagedFile
 from hdfs_assets.table.folders import Held
@@ -53,7 +54,7 @@ class Changes:
         draft = self.draft
         if not folder:
             self.build(folder, files, receipt)
-            self.replace_root()
+            self.replace_root(keep_hidden=True)
             return
         draft.make_folder(folder, replacing=bool(held.folders))
         self.build(folder, files, receipt)
@@ -61,15 +62,16 @@ class Changes:
             if other != folder:
                 draft.remove(other)
 
-    def replace_root(self) -> None:
-        """Swap the root's children for all that was built."""
+    def replace_root(self, *, keep_hidden: bool) -> None:
+        """Swap the root's children for all that was built. Hadoop's .crc files always go."""
         draft, fs = self.draft, self.draft.area.fs
         old = {status.name for status in fs.children(draft.area.root)}.difference(KEPT_IN_ROOT)
         new = {status.name for status in fs.children(f"{draft.folder}/new")}
         for name in new:
             draft.put(name, replacing=name in old)
         for name in old - new:
-            draft.remove(name)
+            if not (keep_hidden and is_hidden(name)) or name.endswith(".crc"):
+                draft.remove(name)
 
     def add(self, folder: str, files: Sequence[StagedFile], receipt: Receipt) -> None:
         """Put files beside those of an existing folder, and swap its receipt."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os.path import splitext
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pyarrow as pa
 from hdfs_assets.commit.receipt import RECEIPT, Receipt, TableInfo, load
 from hdfs_assets.errors import DataError, SchemaError
 from hdfs_assets.formats import FileFormat, file_format
+from hdfs_assets.partitions.calendar import zone_named
 from hdfs_assets.partitions.filters import names_of
 from hdfs_assets.partitions.layout import DERIVABLE, Layout
 from hdfs_assets.schema.checks import declared_schema
@@ -19,6 +21,7 @@ from hdfs_assets.schema.types import evolve, storable
 from hdfs_assets.table import foreign
 from hdfs_assets.table.settings import TableSettings
 
+_CODECS = {".gz": "gzip", ".zst": "zstd"}
 SELF_DESCRIBING = ("parquet", "avro")
 WAY_OUT = "Write to a new path, or replace the whole table with mode overwrite_table."
 
@@ -74,9 +77,16 @@ def stored(table: TableSettings) -> Definition | None:
         info = receipt.table
         schema = from_spark_json(info.columns)
         clock = (info.time_column, info.time_format)
-        if info.time_column is None:
-            clock = (table.time_column, table.time_format)
         layout = Layout.of(schema, info.partition_by, *clock, info.timezone)
+        by_time = any(name in DERIVABLE for name in info.partition_by) or layout.grain
+        if by_time and table.timezone and zone_named(table.timezone) != layout.zone:
+            raise SchemaError(
+                f"{table.url} has timezone {info.timezone!r}, not {table.timezone!r}. Leave "
+                f"timezone out, and give bounds an offset. {WAY_OUT}"
+            )
+        if table.time_column and not (by_time and info.time_column):
+            clock = (table.time_column, table.time_format)
+        layout = Layout.of(schema, info.partition_by, *clock, table.timezone or info.timezone)
         format_ = file_format(info.format, info.compression, info.format_options)
         return Definition(format_, schema, layout, info.padded)
     found = foreign.look_at(fs, root)
@@ -85,7 +95,9 @@ def stored(table: TableSettings) -> Definition | None:
 
 def _of_another_program(table: TableSettings, found: foreign.Found) -> Definition:
     format_ = file_format(
-        table.format or found.format or "parquet", table.compression, table.format_options
+        table.format or foreign.format_in(found.newest_file) or "parquet",
+        table.compression,
+        table.format_options,
     )
     if table.schema is not None:
         schema = declared_schema(table.schema)
@@ -119,11 +131,12 @@ def for_writing(table: TableSettings, data: pa.Schema, existing: Definition | No
         _given(table, was, "time_format"),
         table.timezone or (was.timezone if was else "UTC"),
     )
-    name = file_format(table.format or (was.format if was else "parquet")).name
+    named = foreign.format_in(table.file_name or "")
+    name = file_format(table.format or named or (was.format if was else "parquet")).name
     alike = was if was and was.format == name else None
     format_ = file_format(
         name,
-        _given(table, alike, "compression"),
+        _given(table, alike, "compression") or _CODECS.get(splitext(table.file_name or "")[1]),
         _given(table, alike, "format_options"),
     )
     schema = storable(pa.schema([*schema, *(f for f in layout.fields if f.name in layout.derived)]))
@@ -149,8 +162,8 @@ def _fitted(new: Definition, existing: Definition) -> Definition:
     fixed = ["format", "partition_by"]
     if was.format not in SELF_DESCRIBING:
         fixed.append("format_options")
-    if existing.ours and new.layout.grain:
-        fixed += ["timezone", *(["time_column", "time_format"] if was.time_column else [])]
+    if existing.ours and was.time_column and (new.layout.grain or new.layout.derived):
+        fixed += ["time_column", "time_format"]
     for setting in fixed:
         if getattr(now, setting) != getattr(was, setting):
             raise SchemaError(

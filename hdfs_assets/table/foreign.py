@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from hdfs_assets.errors import DataError
 from hdfs_assets.fs.base import FileSystem, Status
 from hdfs_assets.partitions import names
 from hdfs_assets.threads import parallel
 
 _FORMAT_IN_NAME = re.compile(r"\.(parq|avro|json|ndjson|csv|tsv)", re.IGNORECASE)
+_LOGS = ("_delta_log", "_spark_metadata", ".hoodie")
 _FORMATS = {"parq": "parquet", "ndjson": "json", "tsv": "csv"}
 
 
@@ -21,10 +23,11 @@ class Found:
     padded: bool
     newest_file: str
 
-    @property
-    def format(self) -> str | None:
-        named = _FORMAT_IN_NAME.findall(posixpath.basename(self.newest_file))
-        return _FORMATS.get(named[-1].lower(), named[-1].lower()) if named else None
+
+def format_in(path: str) -> str | None:
+    """The format that a file's name tells."""
+    named = _FORMAT_IN_NAME.findall(posixpath.basename(path))
+    return _FORMATS.get(named[-1].lower(), named[-1].lower()) if named else None
 
 
 def walk(fs: FileSystem, root: str) -> Iterator[tuple[str, Status]]:
@@ -46,6 +49,11 @@ def look_at(fs: FileSystem, root: str) -> Found | None:
     status = fs.status(root)
     if status is None or not status.is_folder:
         return Found([], True, root) if status else None
+    if log := next((s.name for s in fs.children(root) if s.name in _LOGS), None):
+        raise DataError(
+            f"{fs.url(root)} has a {log}, which decides which of its files count. Only plain "
+            "Hive-style tables can be read or written here."
+        )
     files: list[tuple[float, str]] = []
     texts: dict[str, list[str]] = {}
     for path, child in walk(fs, root):

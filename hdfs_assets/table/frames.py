@@ -42,12 +42,13 @@ def arrow_rows(data: Any) -> Rows:
         step = max(1, data.num_rows * _SLICE_BYTES // max(size, 1))
         return Rows(data.schema, [data.slice(at, step) for at in range(0, len(data), step)], size)
     if not isinstance(data, pa.RecordBatchReader):
-        if not hasattr(data, "__arrow_c_stream__"):
+        try:
+            data = pa.RecordBatchReader.from_stream(data)
+        except (TypeError, pa.ArrowInvalid):
             raise ConfigError(
                 f"Can't write a {type(data).__name__}. Give an Arrow table or stream, or a "
                 "pandas, Polars or Spark frame."
-            )
-        data = pa.RecordBatchReader.from_stream(data)
+            ) from None
     return Rows(data.schema, (pa.Table.from_batches([batch]) for batch in data))
 
 

@@ -33,9 +33,10 @@ Verdict = tuple[Outcome, str]
 class Origin:
     """What an export adds to a commit."""
 
-    source_of: Callable[[Partition], Source | None]
+    source_of: Callable[[Partition], Source]
     # May what is staged replace what is held, in a table so defined?
     judge: Callable[[Definition, Held, Staged], Verdict | None]
+    lost_tablets: Callable[[Held], bool]
     allow_shrink: bool
     with_rows: Collection[Partition] = field(default_factory=set)  # in this commit or another
     last: bool = True  # only the last commit empties the rest of the scope
@@ -52,6 +53,12 @@ def verdict(write: Write, held: Held, *, export: bool) -> Verdict | None:
         return "skipped", "already holds data, and the mode is ignore"
     if write.mode == Mode.ERROR_IF_EXISTS and held.has_data:
         raise ExistsError(f"{where} already holds data, and the mode is error_if_exists.")
+    ours = [entry.name for entry in held.receipt.files] if held.receipt else []
+    if (name := write.table.file_name) and (other := held.files.keys() - {name, *ours}):
+        raise ExistsError(
+            f"{where} also holds {min(other)}, which writing {name} would remove: with file_name "
+            "the folder is a table of one file. Give it a folder of its own."
+        )
     if held.sealed:
         if export:
             return "skipped", "is sealed, because its range was retired from Kudu"
@@ -68,19 +75,28 @@ def _sealed(where: str) -> ExistsError:
 
 def targets(write: Write, folders: Folders, with_rows: Collection[Partition]) -> list[Partition]:
     """The partitions of the scope that get no rows: those that exist, and those that it names."""
-    columns = write.definition.layout.columns
+    layout = write.definition.layout
+    columns = layout.columns
     if not columns:
         return [] if with_rows else [()]
     existing = folders.within(write.declared)
-    known = [dict(zip(columns, p, strict=True)) for p in (*existing, *with_rows)]
     empty = set() if write.mode == Mode.APPEND else set(existing).difference(with_rows)
-    seen: dict[tuple[str, ...], set[Partition]] = {}
+
+    def named(partition: Partition, fixed: tuple[str, ...]) -> tuple[object, ...]:
+        """A period by its window, since text can spell one in several ways."""
+        timed = set(fixed).issuperset(layout.time_columns) and any(s.timed for s in write.scopes)
+        values = [
+            partition[columns.index(c)] for c in fixed if not (timed and c in layout.time_columns)
+        ]
+        return (layout.window(partition) if timed else None, *values)
+
+    seen: dict[tuple[str, ...], set[tuple[object, ...]]] = {}
     for part in (part for scope in write.declared for part in scope.parts()):
-        fixed = tuple(part)
+        fixed, partition = tuple(part), tuple(map(part.get, columns))  # null for what isn't fixed
         if fixed not in seen:
-            seen[fixed] = {tuple(values[column] for column in fixed) for values in known}
-        if tuple(part.values()) not in seen[fixed]:
-            empty.add(tuple(map(part.get, columns)))  # null stands in for what isn't fixed
+            seen[fixed] = {named(known, fixed) for known in (*existing, *with_rows)}
+        if named(partition, fixed) not in seen[fixed]:
+            empty.add(partition)
     return sorted(empty, key=sort_key)
 
 
@@ -174,7 +190,7 @@ def _whole_table(
     results = parallel(one, sorted(staged, key=sort_key), draft.area.fs.overlap)
     if definition.layout.fields:
         changes.build("", [], changes.receipt())
-    changes.replace_root()
+    changes.replace_root(keep_hidden=False)
     return results
 
 
@@ -195,6 +211,11 @@ def _check_nothing_is_lost(
     folders = Folders(fs, root, existing.layout)
     everything = folders.held(folders.within([Scope(existing.layout)]))
     if existing.layout.fields != write.definition.layout.fields:
+        if lost := next((h for h in everything if h.has_data and origin.lost_tablets(h)), None):
+            raise DataError(
+                f"Nothing was replaced: {table.url}/{lost.folders[0]} was exported from a range "
+                "that Kudu no longer has. If it may go, export again with allow_shrink."
+            )
         before = sum(rows_in(table, existing, held) for held in everything)
         if (after := sum(one.rows for one in staged.values())) < before:
             raise DataError(
@@ -211,23 +232,18 @@ def _put(
     write: Write, changes: Changes, held: Held, folder: str, new: Staged, origin: Origin | None
 ) -> PartitionResult:
     appending = write.mode == Mode.APPEND
-    before = held.receipt if appending else None
-    files = (*(before.files if before else ()), *new.entries)
-    listed = {file.name for file in files}
-    here = [posixpath.basename(p) for p in held.files if posixpath.dirname(p) == folder]
-    source = origin.source_of(held.partition) if origin else None
     receipt = changes.receipt(
-        rows=sum(file.rows for file in files),
-        files=files,
-        others=(before.others if before else [n for n in here if n not in listed])
-        if appending
-        else (),
-        totals=add_totals([before.totals if before else {}, *(file.totals for file in new.files)]),
-        write_ids=[*(before.write_ids if before else ()), *filter(None, [write.write_id])]
-        if appending
-        else (),
-        source=None if appending and held.has_data else source,
+        rows=sum(entry.rows for entry in new.entries),
+        files=new.entries,
+        totals=add_totals(file.totals for file in new.files),
+        write_ids=[write.write_id] if appending and write.write_id else [],
+        source=origin.source_of(held.partition) if origin else None,
     )
+    if appending and held.folders:
+        here = [
+            posixpath.basename(path) for path in held.files if posixpath.dirname(path) == folder
+        ]
+        receipt = receipt.after(held.receipt or changes.receipt(others=here))
     if write.mode == Mode.OVERWRITE_TABLE:
         changes.build(folder, new.files, receipt)
     elif appending and held.folders:

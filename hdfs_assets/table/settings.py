@@ -49,8 +49,8 @@ class TableSettings:
             file_format(self.format, self.compression, self.format_options)
         if self.timezone:
             zone_named(self.timezone)
-        if not self.file_size_mb > 0:
-            raise ConfigError(f"file_size_mb must be above 0, and is {self.file_size_mb}.")
+        if not 0 < self.file_size_mb <= 2**20:
+            raise ConfigError(f"file_size_mb must be from 0 to 1 TB, and is {self.file_size_mb}.")
         name = self.file_name
         if name is not None and (not name or is_hidden(name) or set(name) & set("/:")):
             raise ConfigError(f"file_name {name!r} must be a plain name, such as customers.csv.")

@@ -29,7 +29,7 @@ class PartitionReport:
 
 @dataclass(frozen=True)
 class Report:
-    """What `verify` found. It is true only if every partition is ok.
+    """What `verify` found. It is true only if there are partitions, and each is ok.
 
     Example:
         report = table.verify()
@@ -39,7 +39,7 @@ class Report:
     partitions: tuple[PartitionReport, ...]
 
     def __bool__(self) -> bool:
-        return all(part.status == "ok" for part in self.partitions)
+        return {part.status for part in self.partitions} == {"ok"}
 
     @property
     def problems(self) -> list[str]:

@@ -47,12 +47,25 @@ class Write:
         slices: Sequence[Slice] = (),
         write_id: str | None = None,
         run_id: str | None = None,
+        *,
+        export: bool = False,
     ) -> "Write":
         mode = Mode.parse(mode)
         existing = None
         if mode != Mode.OVERWRITE_TABLE:
             existing = between_commits(table.fs, table.root, partial(stored, table))
+        if export and existing:
+            # A column that Kudu gained with a default is still null in the older files.
+            old = existing.schema.names
+            data_schema = pa.schema(
+                f if f.name in old else f.with_nullable(True) for f in data_schema
+            )
         definition = for_writing(table, data_schema, existing)
+        if existing and not existing.ours:
+            # From now on its folders are read with our types, so they must all fit them.
+            every = Folders(table.fs, table.root, definition.layout).within
+            between_commits(table.fs, table.root, partial(every, [Scope(definition.layout)]))
+        write_id, run_id = (None if one is None else str(one) for one in (write_id, run_id))
         scopes = [
             Scope.of(one, definition.layout, definition.schema) for one in slices or [Slice()]
         ]

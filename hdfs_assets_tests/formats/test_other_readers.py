@@ -104,12 +104,12 @@ def test_legacy_parquet_has_hives_physical_types(legacy, types):
 
 
 def test_parquet_has_statistics_and_dictionaries_only_for_repeats():
-    table = pa.table({"key": [f"k{n}" for n in range(9000)], "kind": ["a", "b", "c"] * 3000})
+    table = pa.table({"key": [f"k{n}" for n in range(90_000)], "kind": ["a", "b", "c"] * 30_000})
     group = pq.read_metadata(io.BytesIO(written(file_format("parquet"), table))).row_group(0)
     found = [
         (group.column(at).has_dictionary_page, group.column(at).statistics.max) for at in (0, 1)
     ]
-    assert found == [(False, "k999"), (True, "c")]
+    assert found == [(False, "k9999"), (True, "c")]
 
 
 @needs_data

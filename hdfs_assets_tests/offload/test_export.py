@@ -306,3 +306,40 @@ def test_a_declared_schema_is_compared_first_and_then_cast_to(source, table, tmp
     )
     export(source, priced, **DAYS)
     assert query(priced.root, "SELECT DISTINCT amount FROM t") == [(Decimal("1.00"),)]
+
+
+@pytest.mark.parametrize("how", ["appended", "without its key", "partitioned anew"])
+def test_more_new_rows_do_not_hide_a_dropped_range(source, folder, how):
+    load(source, events([1, 2]), [1, 2, 3, 4])
+    reader = replace(source, columns="ts, amount") if how == "without its key" else source
+    table = daily(folder, partition_by="year, month")
+    for number in (1, 2):
+        bounds = {"start": day(number), "end": day(number + 1)}
+        export(
+            reader,
+            table,
+            **{"mode": "append"} | bounds if how == "appended" else {"mode": "overwrite"},
+        )
+    drop_day(source, 1)
+    source.write(events([3, 4]))
+    with pytest.raises(DataError, match="allow_shrink"):
+        if how == "partitioned anew":
+            export(reader, daily(folder), mode="overwrite_table")
+        else:
+            export(reader, table, mode="overwrite")
+    assert query(folder, "SELECT count(*) FROM t") == [(20,)]
+
+
+def test_a_business_date_decides_the_window_even_if_the_time_differs(source, folder):
+    dates = [date(2025, 9, 1)] * 7 + [date(2025, 9, 2)] * 13
+    source.write(events([1, 2]).append_column("date", pa.array(dates)), key="id")
+    table = daily(folder, partition_by="date")
+    assert export(source, table, mode="overwrite", start=day(2), end=day(3)).rows == 13
+
+
+def test_a_window_on_a_date_as_text_needs_its_format(source, folder):
+    source.write(events([1]).append_column("date", pa.array(["20250901"] * 10)), key="id")
+    with pytest.raises(ScopeError, match="time_format"):
+        export(source, HdfsTable(folder, partition_by="date"), **DAYS)
+    table = HdfsTable(folder, partition_by="date", time_column="date", time_format="yyyymmdd")
+    assert [part.rows for part in export(source, table, **DAYS).written] == [10, 0, 0]

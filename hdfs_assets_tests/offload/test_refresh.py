@@ -151,3 +151,22 @@ def test_verify_shows_the_rows_that_differ_from_kudus(source, table):
         "02: row ts=2025-09-02 02:46:10+00:00, id=2000010 is only in Kudu",
         "04: is not on HDFS, and Kudu has 1 rows for it",
     ]
+
+
+@pytest.mark.parametrize("partition_by", ["month, day", "year, day", "region, hour"])
+def test_folders_that_are_no_single_period_refresh_each_row_once(source, folder, partition_by):
+    timeless = pa.table({"id": [0], "ts": pa.nulls(1, pa.timestamp("us", "UTC")), "region": ["EU"]})
+    rows = pa.concat_tables([events([1, 2]), timeless], promote_options="default")
+    source.write(rows, key="id")
+    table = daily(folder, partition_by=partition_by)
+    export(source, table, mode="overwrite")
+    source.write(rows)
+    source.write(rows.set_column(2, "amount", pa.array([5] * 21, pa.int32())))
+    refresh(source, table)
+    assert query(folder, "SELECT count(*), sum(amount) FROM t") == [(21, 105)]
+
+
+def test_a_required_column_that_kudu_gains_is_added_as_nullable(source, table):
+    alter(source, lambda t: t.addColumn("new", java("Type").STRING, "x"))
+    assert refreshed(source, table, start=day(3)) == [3]
+    assert query(table.root, "SELECT count(*), count(new) FROM t") == [(30, 10)]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from hdfs_assets import HdfsTable, export, refresh, retire, status
+from hdfs_assets import HdfsTable, export, refresh, retire, status, verify
 from hdfs_assets.errors import ConfigError, ExistsError
 from hdfs_assets.kudu.ranges import ranges_of
 from hdfs_assets.offload import retire as retiring
@@ -152,3 +152,14 @@ def test_ranges_of_year_and_month_columns_retire(source, folder):
     assert [one.rows for one in retire(source, table, **up_to(1))] == [1, 1]
     assert source.read().read_all()["n"].to_pylist() == [3]
     assert query(folder, "SELECT sum(n) FROM t") == [(6,)]
+
+
+def test_late_rows_in_a_range_that_was_added_again_are_flagged(source, table):
+    retire(source, table, **up_to(2))
+    load(source, events([1], 3, first=50), [1])
+    first = status(source, table)[0]
+    assert (first.state, "put the range back" in first.reason) == ("stale", True)
+    assert not verify(source, table)
+    assert "put the range back" in retire(source, table, **up_to(2))[0].reason
+    assert refresh(source, table, allow_shrink=True).skipped
+    assert rows_by_day(table.root)[1] == 10
