@@ -30,7 +30,8 @@ lint: $(VENV)/dev.done
 	$(BIN)/lint-imports
 
 benchmark: $(VENV)/dev.done
-	$(BIN)/python -m benchmarks $(SUITES)
+	$(MAKE) VENV=$(VENV)-plain $(VENV)-plain/runtime.done
+	PLAIN_PYTHON=$(VENV)-plain/bin/python $(BIN)/python -m benchmarks $(SUITES)
 
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 	pyproject.toml --extra ui --extra hive --extra postgres

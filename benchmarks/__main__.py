@@ -5,11 +5,23 @@ from pathlib import Path
 
 import click
 
-from benchmarks import exports, frames
+from benchmarks import exports, frames, others
 from benchmarks.tables import SHAPES
 from hdfs_assets_tests.offload.tpch import check_query_1
 
-SUITES = ["parquet", "formats", "spark", "growth", "refresh", "shapes", "frames", "fixed", "tpch"]
+SUITES = [
+    "parquet",
+    "formats",
+    "spark",
+    "growth",
+    "refresh",
+    "shapes",
+    "frames",
+    "fixed",
+    "doors",
+    "upkeep",
+    "tpch",
+]
 OTHER_SHAPES = [name for name in SHAPES if name not in ("reference", "tenfold", "year")]
 FRAME_SHAPES = [
     "reference",
@@ -57,6 +69,10 @@ def main(
                     frames.frames(folder, rounds, list(shapes or FRAME_SHAPES))
                 case "fixed":
                     frames.fixed_costs(rounds)
+                case "doors":
+                    others.doors(folder, rounds)
+                case "upkeep":
+                    others.upkeep(folder, rounds)
                 case "tpch":
                     tpch(Path(temporary))
 

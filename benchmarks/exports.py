@@ -50,8 +50,8 @@ def export(
         for format in formats:
             jobs = job(box, "ours", format, **more), job(box, "kudu-spark", format)
             title = f"{name}, {format}{', on Spark' * bool(more)}"
-            with Worker() as ours, Worker() as spark:
-                sides = afresh(ours.run, jobs[0]), afresh(spark.run, jobs[1])
+            with Worker(spark=bool(more)) as ours, Worker(spark=True) as spark:
+                sides = afresh(ours.warm, jobs[0]), afresh(spark.warm, jobs[1])
                 in_turns(1, *sides)  # to warm up
                 report(f"{title}, warm", in_turns(rounds, *sides))
                 if more:
@@ -69,9 +69,9 @@ def growth(folder: Path) -> None:
     for name in ("reference", "tenfold"):
         with loaded(name, folder) as (box, _):
             for more in ({}, {"on_spark": True}):
-                with Worker() as worker:
+                with Worker(spark=bool(more)) as worker:
                     run = in_turns(
-                        1, *[afresh(worker.run, job(box, "ours", "parquet", **more))] * 2
+                        1, *[afresh(worker.warm, job(box, "ours", "parquet", **more))] * 2
                     )[1]
                     who = "the Spark driver's Python" if more else "threads"
                     print(
@@ -82,10 +82,14 @@ def growth(folder: Path) -> None:
 
 
 def refresh(folder: Path, rounds: int) -> None:
-    with loaded("year", folder) as (box, source), Worker() as ours, Worker() as spark:
+    with (
+        loaded("year", folder) as (box, source),
+        Worker(spark=False) as ours,
+        Worker(spark=True) as spark,
+    ):
         jobs = job(box, "ours", "parquet"), job(box, "kudu-spark", "parquet")
-        again = partial(ours.run, **jobs[0], refresh=True)
-        sides = afresh(ours.run, jobs[0]), afresh(spark.run, jobs[1])
+        again = partial(ours.warm, **jobs[0], refresh=True)
+        sides = afresh(ours.warm, jobs[0]), afresh(spark.warm, jobs[1])
         in_turns(1, *sides, again)
         report("year, parquet, warm", in_turns(1, *sides))
         [quiet] = in_turns(rounds, again)

@@ -36,11 +36,15 @@ def _peak_mb(process: psutil.Process) -> float:
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, *, spark: bool) -> None:
+        """pandera imports pandas and pyspark wherever they are installed, so without Spark a
+        worker runs in PLAIN_PYTHON if that is set: an environment with only our own requirements.
+        """
+        python = sys.executable if spark else os.environ.get("PLAIN_PYTHON", sys.executable)
         classpath = os.pathsep.join(map(str, jars.resolve(KUDU_SPARK, SPARK_AVRO)))
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self.process = psutil.Popen(
-            [sys.executable, "-m", "benchmarks.worker"],
+            [python, "-m", "benchmarks.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -68,6 +72,10 @@ class Worker:
     def own_peak_mb(self) -> float:
         return _peak_mb(self.process)
 
+    def warm(self, **job: Any) -> Run:
+        settle()
+        return self.run(**job)
+
     def run(self, **job: Any) -> Run:
         cpu, started = self._cpu(), time.perf_counter()
         print(json.dumps(job), file=self.process.stdin, flush=True)
@@ -84,10 +92,18 @@ class Worker:
         raise SystemExit(f"{job} failed:\n{self._log.read()[-4000:]}")
 
 
+def settle() -> None:
+    """Wait until the last run's deletes, compilers and collectors have left the cores alone."""
+    for _ in range(25):
+        if psutil.cpu_percent(interval=0.2) < 15:
+            return
+
+
 def cold(**job: Any) -> Run:
     """From the start of a process to its end."""
+    settle()
     started = time.perf_counter()
-    with Worker() as worker:
+    with Worker(spark=job["run"] == "kudu-spark") as worker:
         run = worker.run(**job)
     return replace(run, seconds=worker.ended - started)
 

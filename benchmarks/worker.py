@@ -8,6 +8,13 @@ from typing import Any
 # Spark's defaults would cut microseconds, and both sides must write the same rows.
 MICROSECONDS = {"timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX"}
 TEXT_OPTIONS = {"csv": {"header": "true", "escape": '"'}, "json": {}}
+SETTINGS = {
+    "table": "fact_txn",
+    "mode": "overwrite",
+    "partition_by": "year, month, day",
+    "time_column": "event_ts",
+    "checks": "benchmarks.checks:PAYMENTS",
+}
 
 
 def spark_session() -> Any:
@@ -34,7 +41,7 @@ def kudu_frame(job: dict[str, Any]) -> Any:
 def kudu_spark(job: dict[str, Any]) -> None:
     from pyspark.sql import functions as f
 
-    time = f.col("event_ts")
+    time = "event_ts"
     frame = kudu_frame(job).withColumns(
         {"year": f.year(time), "month": f.month(time), "day": f.dayofmonth(time)}
     )
@@ -45,34 +52,72 @@ def kudu_spark(job: dict[str, Any]) -> None:
 
 def fingerprint(job: dict[str, Any]) -> list[int]:
     """What Spark reads from a folder: its rows, and the sum of their hashes."""
-    schema = kudu_frame(job).schema.add("year", "int").add("month", "int").add("day", "int")
+    schema = (
+        kudu_frame(job).schema.add("year", "integer").add("month", "integer").add("day", "integer")
+    )
     reader = spark_session().read.format(job["format"]).schema(schema)
     frame = reader.options(**TEXT_OPTIONS.get(job["format"], {})).load(job["path"])
-    return [int(n) for n in frame.selectExpr("count(*)", "sum(decimal(xxhash64(*) >> 32))").first()]
+    return [
+        int(n) for n in frame.selectExpr("count(*)", "sum(shiftright(xxhash64(*), 32))").first()
+    ]
+
+
+def read_kudu(job: dict[str, Any]) -> None:
+    kudu_frame(job).write.format("noop").mode("append").save()
+
+
+def compare(job: dict[str, Any]) -> None:
+    kudu = kudu_frame(job)
+    both = kudu, spark_session().read.parquet(job["path"]).select(kudu.columns)
+    if len({one.selectExpr("sum(shiftright(xxhash64(*), 32))").first() for one in both}) > 1:
+        raise SystemExit("The rows differ.")
+
+
+def compact(job: dict[str, Any]) -> None:
+    folders = ["year", "month", "day"]
+    frame = spark_session().read.parquet(job["path"]).repartition(*folders)
+    frame.write.mode("overwrite").partitionBy(folders).parquet(f"{job['path']}-compacted")
+
+
+def write_kudu(job: dict[str, Any]) -> None:
+    frame = spark_session().read.parquet(job["path"]).drop("year", "month", "day")
+    options = {"kudu.master": job["masters"], "kudu.table": "copy"}
+    frame.write.format("kudu").options(**options).mode("append").save()
+
+
+def command(job: dict[str, Any]) -> None:
+    from hdfs_assets.cli import main
+
+    given = SETTINGS | {"masters": job["masters"]}
+    options = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
+    main(["-q", "export", job["path"], *options], standalone_mode=False)
+
+
+def dagster(job: dict[str, Any]) -> None:
+    import dagster as dg
+
+    from hdfs_assets import KuduExportComponent
+    from hdfs_assets.orchestration.internals import range_tags
+
+    days = dg.DailyPartitionsDefinition("2025-09-01")
+    component = KuduExportComponent(
+        **SETTINGS, masters=job["masters"], path=job["path"], partitions_def=days
+    )
+    assets = component.definitions().resolve_implicit_global_asset_job_def()
+    assets.execute_in_process(tags=range_tags("2025-09-01", "2025-09-06"))
 
 
 def ours(job: dict[str, Any]) -> int:
-    import pandera.polars as pandera
-    import polars as pl
-
     import hdfs_assets
+    from benchmarks.checks import PAYMENTS
 
-    checks = pandera.DataFrameSchema(
-        {
-            "txn_id": pandera.Column(pl.String, nullable=False),
-            "account_id": pandera.Column(pl.Int64, pandera.Check.in_range(1, 10**7)),
-            "currency": pandera.Column(
-                pl.String, pandera.Check.isin(["EUR", "USD", "GBP", "CHF", "JPY"])
-            ),
-        }
-    )
     source = hdfs_assets.KuduTable("fact_txn", masters=job["masters"], timeout_ms=60_000)
     table = hdfs_assets.HdfsTable(
         job["path"],
         format=job["format"],
         partition_by="year, month, day",
         time_column="event_ts",
-        checks=checks,
+        checks=PAYMENTS,
     )
     if job.get("refresh"):
         return hdfs_assets.refresh(source, table).files
@@ -83,5 +128,5 @@ def ours(job: dict[str, Any]) -> int:
 if __name__ == "__main__":
     for line in sys.stdin:
         job = json.loads(line)
-        call = {"ours": ours, "kudu-spark": kudu_spark, "fingerprint": fingerprint}[job["run"]]
+        call = globals()[job["run"].replace("-", "_")]
         print(f"\nresult {json.dumps(call(job))}", flush=True)

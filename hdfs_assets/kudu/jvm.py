@@ -1,5 +1,6 @@
 """The JVM that runs Kudu's Java client, and what we take from inside that client."""
 
+import atexit
 import ctypes
 import os
 import threading
@@ -7,6 +8,7 @@ from functools import cache
 from typing import Any
 
 import jpype
+import jpype.config
 import jpype.nio
 
 from hdfs_assets import jars
@@ -50,6 +52,7 @@ def start() -> None:
             options = [*_OPTIONS, *([f"-Djava.security.krb5.conf={krb5}"] if krb5 else [])]
             jpype.startJVM(*options, jvmpath=library, classpath=classpath, interrupt=False)
             _unlink_collectors()
+            _exit_quickly()
             if threading.current_thread() is not threading.main_thread():
                 # Java would wait for this thread at exit. Its next call attaches it as a daemon.
                 jpype.JClass("java.lang.Thread").detach()
@@ -64,6 +67,15 @@ def _unlink_collectors() -> None:
     sentinel = queue.class_.getDeclaredField("sentinel")
     sentinel.setAccessible(True)
     sentinel.set(queue.getInstance(), jpype.JClass("java.lang.ref.PhantomReference")(None, None))
+
+
+def _exit_quickly() -> None:
+    """Destroying a JVM waits 0.3 s for its sockets. Only JPype's reference queue must stop: it
+    calls into Python, which aborts the process if Python is shutting down.
+    """
+    jpype.config.destroy_jvm = False
+    queue, process = jpype.JClass("org.jpype.ref.JPypeReferenceQueue").getInstance(), os.getpid()
+    atexit.register(lambda: os.getpid() == process and queue.stop())
 
 
 @cache

@@ -7,11 +7,11 @@ from itertools import islice
 
 from hdfs_assets.commit.receipt import add_totals
 from hdfs_assets.commit.transaction import Draft, commit
-from hdfs_assets.errors import DataError, SchemaError
+from hdfs_assets.errors import ConflictError, DataError, SchemaError
 from hdfs_assets.partitions.scope import Slice
 from hdfs_assets.table.changes import Changes
 from hdfs_assets.table.definition import SELF_DESCRIBING, Definition
-from hdfs_assets.table.files import StagedFile, Staging
+from hdfs_assets.table.files import StagedFile, Staging, opened
 from hdfs_assets.table.folders import Folders, Held
 from hdfs_assets.table.read import view
 from hdfs_assets.table.results import PartitionResult, WriteResult
@@ -22,6 +22,7 @@ from hdfs_assets.table.write import staging_for
 from hdfs_assets.threads import DEFAULT_THREADS, parallel
 
 _PARTITIONS_A_COMMIT = 32
+_REWRITTEN = "was rewritten meanwhile"
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ def _merge(table: TableSettings, staging: Staging, held: Held) -> _Merged:
                 _check_foreign(table, staging.definition, f"{table.root}/{path}")
         paths = [f"{table.root}/{path}" for path, size in inputs.items() if size]
         return _Merged(held, inputs, merge(staging, paths), result)
+    except ConflictError:
+        return _Merged(held, inputs, [], replace(result, status="skipped", reason=_REWRITTEN))
     except (DataError, SchemaError) as error:
         return _Merged(held, inputs, [], replace(result, status="failed", reason=str(error)))
 
@@ -84,7 +87,7 @@ def _check_foreign(table: TableSettings, definition: Definition, path: str) -> N
     """Rewriting another program's file must lose no column and change no type by guess."""
     if definition.format.name not in SELF_DESCRIBING and not (definition.ours or table.schema):
         raise SchemaError(f"Set schema: the types in another program's {path} would be guessed.")
-    with table.fs.open(path) as file:
+    with opened(table.fs, path) as file:
         found = definition.format.schema(file)
     if extra := set(found.names).difference(definition.file_schema.names):
         raise SchemaError(f"{path} has the columns {sorted(extra)}, which the table lacks.")
@@ -102,7 +105,7 @@ def _swap(changes: Changes, merged: _Merged, now: Held) -> PartitionResult:
     if merged.result.status != "written":
         return merged.result
     if not merged.inputs.items() <= now.files.items():
-        return replace(merged.result, status="skipped", reason="was rewritten meanwhile")
+        return replace(merged.result, status="skipped", reason=_REWRITTEN)
     before = now.receipt or changes.receipt(others=[posixpath.basename(p) for p in now.files])
     gone = {posixpath.basename(path) for path in merged.inputs}
     kept = [entry for entry in before.files if entry.name not in gone]

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -114,25 +115,32 @@ def empty_file(staging: Staging) -> StagedFile:
     return _OpenFile(staging, 0).close()
 
 
-def read_file(
-    fs: FileSystem, path: str, definition: Definition, schema: pa.Schema, *, ours: bool = False
-) -> Generator[pa.Table, None, None]:
-    """The columns in `schema` of one data file."""
-    trusted = ours or (definition.ours and bool(_OUR_NAME.search(path)))
+@contextmanager
+def opened(fs: FileSystem, path: str) -> Iterator[pa.NativeFile]:
+    """A data file that was listed a moment ago."""
     try:
         with naming(fs.url(path)), fs.open(path) as file:
-            yield from definition.format.read(
-                file, schema, all_columns=definition.file_schema.names, trusted=trusted
-            )
+            yield file
     except FileNotFoundError:
         raise ConflictError(
             f"{fs.url(path)} was replaced while the table was being read. Read it again."
         ) from None
 
 
+def read_file(
+    fs: FileSystem, path: str, definition: Definition, schema: pa.Schema, *, ours: bool = False
+) -> Generator[pa.Table, None, None]:
+    """The columns in `schema` of one data file."""
+    trusted = ours or (definition.ours and bool(_OUR_NAME.search(path)))
+    with opened(fs, path) as file:
+        yield from definition.format.read(
+            file, schema, all_columns=definition.file_schema.names, trusted=trusted
+        )
+
+
 def checksum_of(fs: FileSystem, path: str) -> str:
     hashed = xxhash.xxh3_64()
-    with fs.open(path) as file:
+    with opened(fs, path) as file:
         while piece := file.read_buffer(8 << 20):
             hashed.update(piece)
     return hashed.hexdigest()

@@ -59,9 +59,9 @@ def create(source, *columns):
     options = java("client.CreateTableOptions")().setRangePartitionColumns(
         java("java.util.ArrayList")()
     )
-    helper = replace(source, name=f"{source.name}_client")
-    helper.write(pa.table({"id": [1]}), key="id")
-    helper.open().connection.client.createTable(source.name, schema, options)
+    other = replace(source, name=f"{source.name}_client")
+    other.write(pa.table({"id": [1]}), key="id")
+    other.open().connection.client.createTable(source.name, schema, options)
 
 
 def column(name, kind):
