@@ -9,7 +9,7 @@ from concurrent.futures import as_completed
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from hdfs_native import AsyncClient, Client, TrashNotEnabledError
+from hdfs_native import Client, TrashNotEnabledError
 
 from hdfs_assets import errors
 from hdfs_assets.fs import hadoop_conf
@@ -78,18 +78,17 @@ class Session:
         self.umask = hadoop_conf.umask(self.settings)
         self.stuck = False
         self.address, self.namenodes = self._addresses(authority)
-        self._clients: list[
-            Client | AsyncClient
-        ] = []  # an open file needs the client that opened it
+        self._clients: list[Client] = []  # an open file needs the client that opened it
         self._connect()
+
+    @property
+    def client(self) -> Client:
+        return self._clients[-1]
 
     def _connect(self) -> None:
         active = self._find_active()
         # hdfs-native waits for ever on a machine that is gone, so the active one goes first.
-        in_order = sorted(self.namenodes, key=lambda node: node != active)
-        self.client = self._client(Client, in_order, {})
-        self.writing = self._client(AsyncClient, in_order, {})
-        self._clients += [self.client, self.writing]
+        self._clients.append(self._client(sorted(self.namenodes, key=lambda n: n != active), {}))
 
     def _addresses(self, authority: str) -> tuple[str, list[str]]:
         authority = authority or self.settings.get("fs.defaultFS", "").removeprefix("hdfs://")
@@ -106,16 +105,14 @@ class Session:
         # With a port, hdfs-native takes a name service for a host and never fails over.
         return host, [n if re.search(r":\d+$", n) else f"{n}:{DEFAULT_PORT}" for n in nodes]
 
-    def _client(
-        self, kind: Callable[..., T], namenodes: Sequence[str], overrides: dict[str, str]
-    ) -> T:
+    def _client(self, namenodes: Sequence[str], overrides: dict[str, str]) -> Client:
         ids = {f"nn{index}": node for index, node in enumerate(namenodes)}
         service = {f"dfs.namenode.rpc-address.{self.address}.{i}": n for i, n in ids.items()}
         service[f"dfs.ha.namenodes.{self.address}"] = ",".join(ids)
         service[f"dfs.client.failover.random.order.{self.address}"] = "false"
         return self.once(
             "connect",
-            lambda: kind(
+            lambda: Client(
                 f"hdfs://{self.address}",
                 self.settings | service | overrides,
                 os.devnull,  # the settings are read already
@@ -131,7 +128,7 @@ class Session:
         seconds = min(_PROBE_SECONDS, self.connection.timeout_s)
 
         def ask(node: str) -> None:
-            client = self._client(Client, [node], {"dfs.client.failover.max.attempts": "0"})
+            client = self._client([node], {"dfs.client.failover.max.attempts": "0"})
             self.once("connect", client.get_file_info, "/", seconds=seconds)
 
         asked = {background(ask, node): node for node in self.namenodes}

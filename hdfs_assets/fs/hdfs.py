@@ -12,9 +12,9 @@ from typing import Any
 import pyarrow as pa
 from hdfs_native import (
     AclEntry,
-    AsyncFileWriter,
     ContentSummary,
     FileStatus,
+    FileWriter,
     TrashNotEnabledError,
     WriteOptions,
 )
@@ -24,7 +24,7 @@ from hdfs_assets.fs.base import Status
 from hdfs_assets.fs.connection import HdfsConnection, Session, session_for
 from hdfs_assets.fs.failures import CutOffError
 from hdfs_assets.fs.hadoop_conf import read_settings
-from hdfs_assets.fs.hdfs_files import HdfsInput, HdfsOutput, awaited, open_or_read
+from hdfs_assets.fs.hdfs_files import HdfsInput, HdfsOutput, open_or_read
 from hdfs_assets.threads import WAITING_THREADS
 
 NO_QUOTA = 2**63  # -1, unsigned
@@ -123,13 +123,13 @@ class HdfsFileSystem:
         mode = 0o666 & ~session.umask if permission is None else permission
         options = WriteOptions(permission=mode, create_parent=False)
         try:
-            writer = session.once(f"create {path}", awaited, session.writing.create, path, options)
+            writer = session.once(f"create {path}", session.client.create, path, options)
         except CutOffError:
 
-            def again() -> AsyncFileWriter:
+            def again() -> FileWriter:
                 found = self.status(path)  # an empty file is what the call before left
                 options.overwrite = found is not None and not found.size
-                return awaited(session.writing.create, path, options)
+                return session.client.create(path, options)
 
             writer = session.call(f"create {path}", again)
         return HdfsOutput(session, path, writer)

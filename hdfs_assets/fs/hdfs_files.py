@@ -1,51 +1,37 @@
 """Open files on HDFS."""
 
-import asyncio
 import io
 import os
-import threading
 import time
-from collections.abc import Awaitable, Callable
+from concurrent.futures import wait
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
-from hdfs_native import AsyncFileWriter, FileReader
+from hdfs_native import FileReader, FileWriter
 
 from hdfs_assets.errors import HdfsAssetsError, UnavailableError
 from hdfs_assets.fs.connection import PAUSE_SECONDS, Session
 from hdfs_assets.fs.failures import CutOffError
-
-T = TypeVar("T")
+from hdfs_assets.threads import background
 
 _WRITE_BYTES = 4 << 20
 _READ_BYTES = 16 << 20
 _SMALL_FILE_BYTES = 4 << 20
 
 
-_loops = threading.local()
-
-
-def awaited(call: Callable[..., Awaitable[T]], *args: Any) -> T:
-    """Files are written through the asynchronous client, because only its close can be hurried.
-    Nor has it a finalizer that would close a file that we gave up on.
-    """
-    if not hasattr(_loops, "loop"):
-        _loops.loop = asyncio.new_event_loop()
-
-    async def run() -> T:
-        return await call(*args)
-
-    loop: asyncio.AbstractEventLoop = _loops.loop
-    return loop.run_until_complete(run())
+def _raw(writer: FileWriter) -> Any:
+    """The wrapper's finalizer would close a file that we gave up on."""
+    writer.close = lambda: None  # type: ignore[method-assign]
+    return writer.inner
 
 
 class HdfsOutput:
-    def __init__(self, session: Session, path: str, writer: AsyncFileWriter) -> None:
+    def __init__(self, session: Session, path: str, writer: FileWriter) -> None:
         self._session, self._path = session, path
-        self._writer = writer
+        self._writer = _raw(writer)
         self._pending: list[bytes] = []
         self._pending_bytes = self._size = 0
-        self._failed = self._hurried = False
+        self._failed = False
 
     def write(self, data: bytes | memoryview, /) -> int:
         view = memoryview(data).cast("B")
@@ -65,7 +51,7 @@ class HdfsOutput:
         size = self._size + len(data)
         try:
             if data:
-                self._session.once(f"write {self._path}", awaited, self._writer.write, data)
+                self._session.once(f"write {self._path}", self._writer.write, data)
         except CutOffError:
             self._session.call(f"write {self._path}", self._resume, data)
         self._failed, self._size = False, size
@@ -73,8 +59,8 @@ class HdfsOutput:
     def _resume(self, data: bytes) -> None:
         """A request for the next block was cut off, and the writer has forgotten the last one."""
         kept = self._recovered(self._size, self._size + len(data))
-        self._writer = awaited(self._session.writing.append, self._path)
-        awaited(self._writer.write, data[kept - self._size :])
+        self._writer = _raw(self._session.client.append(self._path))
+        self._writer.write(data[kept - self._size :])
 
     def _recovered(self, least: int, most: int) -> int:
         """Have the NameNode close the file with what the DataNodes hold, and give its length."""
@@ -96,32 +82,27 @@ class HdfsOutput:
         return False
 
     def close(self) -> None:
-        """Return once the NameNode has closed the file."""
-        self._send()
-        try:
-            self._session.once(f"close {self._path}", awaited, self._close)
-        except (HdfsAssetsError, FileNotFoundError) as error:
-            # A call that we cancelled may have closed it, and then the next one is refused.
-            if not (self._hurried or isinstance(error, CutOffError)):
-                raise
-            self._recovered(self._size, self._size)
+        """Return once the NameNode has closed the file.
 
-    async def _close(self) -> None:
-        """If the DataNodes' report reaches the NameNode after the first `complete`, hdfs-native
-        sleeps 0.5 s before the second. Once the length shows, the last block is committed and
-        only that call is left, so cancel the sleep and make it now.
+        If the DataNodes' report reaches the NameNode after its first `complete`, hdfs-native
+        sleeps 0.5 s before the second. A failover meanwhile would forget the file's length, so
+        once the report is in, which is when a reader sees every byte, we have the NameNode close
+        the file. Any earlier that would start a slow recovery of the block.
         """
-        closing = asyncio.ensure_future(self._writer.close())
-        for pause in (0.004, 0.004, 0.004, 0.008, 0.016, 0.032, 0.064, 0.128):
-            await asyncio.wait([closing], timeout=pause)
-            if closing.done() or not self._size:
+        self._send()
+        session, what = self._session, f"close {self._path}"
+        closing = background(self._writer.close)
+        for pause in (0.004, 0.004, 0.008, 0.016, 0.032, 0.064, 0.128):
+            if wait([closing], pause).done or not self._size:
                 break
-            with suppress(RuntimeError, OSError):
-                found = await self._session.writing.get_file_info(self._path)
-                if found.length == self._size and closing.cancel():
-                    await asyncio.wait([closing])
-                    closing, self._hurried = asyncio.ensure_future(self._writer.close()), True
-        await closing
+            with suppress(HdfsAssetsError, OSError):
+                reader = session.once(what, session.client.read, self._path, seconds=1)
+                if len(reader) == self._size and self._closed_by_namenode():
+                    return
+        try:
+            session.wait(what, closing.result)
+        except CutOffError:
+            self._recovered(self._size, self._size)
 
     def abandon(self) -> None:
         self._failed = True
