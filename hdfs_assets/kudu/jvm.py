@@ -25,6 +25,8 @@ _OPTIONS = (
     "-XX:Tier4MinInvocationThreshold=6000",
     "-XX:Tier4CompileThreshold=150000",
     "-XX:Tier4BackEdgeThreshold=400000",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",  # the only jars are pinned by checksum
     "-Xrs",  # signals are Python's
     "-XX:-UsePerfData",
 )
