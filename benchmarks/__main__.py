@@ -64,7 +64,10 @@ def main(
                     exports.refresh(folder, rounds)
                 case "shapes":
                     for name in shapes or OTHER_SHAPES:
-                        exports.export(name, folder, rounds)
+                        many = SHAPES[name].days > 1000
+                        (exports.against_the_clock if many else exports.export)(
+                            name, folder, rounds
+                        )
                 case "frames":
                     frames.frames(folder, rounds, list(shapes or FRAME_SHAPES))
                 case "fixed":

@@ -14,6 +14,8 @@ from hdfs_assets.fs.location import locate
 from hdfs_assets.sandbox import Sandbox
 from hdfs_assets.sandbox.payments import payments
 
+PEER_LIMIT = 6  # times our time
+
 
 def job(box: Sandbox, side: str, format: str, **more: Any) -> dict[str, Any]:
     path = f"{box.hdfs_url}/benchmark/{side}/{format}"
@@ -62,6 +64,27 @@ def export(
                     f"{title}, from process start",
                     in_turns(rounds, *(afresh(cold, one) for one in jobs)),
                 )
+
+
+def against_the_clock(name: str, folder: Path, rounds: int) -> None:
+    """For thousands of partitions, where kudu-spark waits so long in closing its files that it is
+    stopped. That gives a lower bound on the ratio.
+    """
+    with loaded(name, folder) as (box, _):
+        mine = job(box, "ours", "parquet")
+        with Worker(spark=False) as ours:
+            in_turns(1, afresh(ours.warm, mine))
+            [run] = in_turns(rounds, afresh(ours.warm, mine))
+        with Worker(spark=True) as spark:
+            spark.run(**mine | {"run": "compare"})  # which also warms it up
+            limit = PEER_LIMIT * run.seconds
+            if afresh(partial(spark.finishes, limit), job(box, "kudu-spark", "parquet"))():
+                raise SystemExit(f"{name}: kudu-spark finished in {limit:.0f} s. Compare in full.")
+        print(
+            f"{name}, parquet, warm: over {PEER_LIMIT}x (ours {run.seconds:.2f} s, CPU "
+            f"{run.cpu:.1f} s, {run.peak_mb:.0f} MB; kudu-spark stopped after {limit:.0f} s)",
+            flush=True,
+        )
 
 
 def growth(folder: Path) -> None:

@@ -7,13 +7,16 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import wait
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import median
 from typing import Any, Self
 
 import psutil
 
 from hdfs_assets import jars
+from hdfs_assets.threads import background
 from hdfs_assets_tests.spark_session import SPARK_AVRO
 
 KUDU_SPARK = jars.Jar(
@@ -71,6 +74,16 @@ class Worker:
     @property
     def own_peak_mb(self) -> float:
         return _peak_mb(self.process)
+
+    def finishes(self, seconds: float, **job: Any) -> bool:
+        """Run a job, but end the worker if it takes longer than this."""
+        running = background(partial(self.run, **job))
+        if wait([running], seconds).done:
+            return bool(running.result())
+        for process in self._tree():
+            process.kill()
+        wait([running])
+        return False
 
     def warm(self, **job: Any) -> Run:
         settle()

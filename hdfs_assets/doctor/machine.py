@@ -11,16 +11,12 @@ from hdfs_assets.kerberos import HOW_TO_LOG_IN, check_keytab
 from hdfs_assets.kudu.login import cached_principal, log_in
 
 
-def _uses_java(case: Case) -> bool:
-    return case.source.client.lower() == "java"
-
-
 def java(case: Case) -> str | None:
-    return str(jars.java_home()) if _uses_java(case) else None
+    return str(jars.java_home()) if case.source.uses_java else None
 
 
 def client_jars(case: Case) -> str | None:
-    if not _uses_java(case):
+    if not case.source.uses_java:
         return None
     return f"{counted(len(jars.resolve(*jars.KUDU_CLIENT)), 'jar')} match their checksums"
 
@@ -29,11 +25,11 @@ def credentials(case: Case) -> str:
     source, connection = case.source, case.connection
     logins = {(one.principal, one.keytab) for one in (source, connection)} - {(None, None)}
     for principal, keytab in logins:
-        (log_in if _uses_java(case) else check_keytab)(principal, keytab)
+        (log_in if case.source.uses_java else check_keytab)(principal, keytab)
     found = sorted(f"{principal} from {keytab}" for principal, keytab in logins)
     if source.keytab and connection.keytab:
         return ", ".join(found)
-    if not _uses_java(case):  # the servers' answers will tell
+    if not case.source.uses_java:  # the servers' answers will tell
         return ", ".join(found) or "the ticket cache, if a server asks for Kerberos"
     if cached := cached_principal():
         return ", ".join([*found, f"{cached} from the ticket cache"])

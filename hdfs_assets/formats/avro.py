@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from hdfs_assets.errors import SchemaError
 from hdfs_assets.formats import calendar
-from hdfs_assets.formats.base import FileWriter, Pieces, Sink, refuse_types, slices
+from hdfs_assets.formats.base import FileWriter, Pieces, Sink, refuse_types
 from hdfs_assets.formats.reading import (
     READ_BYTES,
     damaged,
@@ -25,6 +25,7 @@ from hdfs_assets.formats.reading import (
     stored_leaf,
 )
 from hdfs_assets.formats.settings import choose_codec, choose_options
+from hdfs_assets.schema.batches import slices
 from hdfs_assets.schema.types import storable, walk
 
 _CODECS = {"snappy": "Snappy", "deflate": "Deflate", "zstd": "Zstandard", "none": None}

@@ -90,12 +90,6 @@ class Pieces(io.RawIOBase):
         return pieces
 
 
-def slices(table: pa.Table, size: int) -> Iterator[pa.Table]:
-    """The table in parts of about `size` bytes."""
-    rows = max(1, table.num_rows * size // max(table.nbytes, 1))
-    return (table.slice(start, rows) for start in range(0, table.num_rows, rows))
-
-
 def refuse_types(schema: pa.Schema, name: str, refused: Callable[[pa.DataType], bool]) -> None:
     """Raise `SchemaError` if a column is, or holds, a type that the format refuses."""
     for column in schema:

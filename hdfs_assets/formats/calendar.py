@@ -12,11 +12,6 @@ MICROS_PER_DAY = 86_400_000_000
 _YEAR_1, _YEAR_10000, _GREGORIAN_START, _YEAR_1900 = -719_162, 2_932_897, -141_427, -25_567
 
 
-def is_moment(type_: pa.DataType) -> bool:
-    """Whether this is a storable date or timestamp."""
-    return bool(pa.types.is_date32(type_) or pa.types.is_timestamp(type_))
-
-
 def require_four_digit_years(moments: pa.Array, what: str) -> None:
     """Raise `Inexact` for a date or timestamp outside the years 1 to 9999."""
     first, last = _day_range(moments)

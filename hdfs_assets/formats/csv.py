@@ -19,7 +19,7 @@ from hdfs_assets.formats.spellings import Spellings
 from hdfs_assets.formats.text import SUFFIXES, TextWriter, text_chunks
 from hdfs_assets.schema.arrays import Inexact, any_true
 from hdfs_assets.schema.cast import cast_leaf
-from hdfs_assets.schema.types import storable
+from hdfs_assets.schema.types import is_number, storable
 
 _DIALECT = {field.name: bool if field.name == "header" else str for field in fields(Dialect)}
 _SPELLINGS = {field.name: str for field in fields(Spellings)}
@@ -126,9 +126,8 @@ class Csv:
                 row += table.num_rows
 
     def _read_leaf(self, records: Records, texts: pa.Array, field: pa.Field) -> pa.Array:
-        is_number = pa.types.is_integer(field.type) or field.type in (pa.float32(), pa.float64())
         # Semicolons come from countries where 1.234 is over a thousand.
-        if (is_number or pa.types.is_decimal(field.type)) and self._maybe_grouped(records, texts):
+        if is_number(field.type) and self._maybe_grouped(records, texts):
             raise Inexact('may have a thousands mark. Set the format option decimal to "." or ","')
         return self.spellings.read(texts, field)
 

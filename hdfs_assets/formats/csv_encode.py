@@ -8,11 +8,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hdfs_assets.formats import calendar
 from hdfs_assets.formats.base import Pieces
 from hdfs_assets.formats.csv_dialect import FORMULA, Dialect
 from hdfs_assets.formats.text import iso_text, polars_text
 from hdfs_assets.schema.arrays import any_true, convert_column
+from hdfs_assets.schema.types import is_moment
 
 
 def head(dialect: Dialect, names: list[str]) -> bytes:
@@ -50,7 +50,7 @@ def encode(dialect: Dialect, table: pa.Table, first_row: int) -> list[bytes]:
 
 
 def _series(name: str, column: pa.ChunkedArray, first_row: int) -> pl.Series:
-    if calendar.is_moment(column.type):
+    if is_moment(column.type):
         texts = convert_column(column, partial(iso_text, what="CSV"), name, first_row)
         return pl.Series(pa.chunked_array(texts))
     if pa.types.is_floating(column.type) and any_true(pc.is_inf(column)):

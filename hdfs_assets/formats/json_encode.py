@@ -11,7 +11,6 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hdfs_assets.formats import calendar
 from hdfs_assets.formats.text import iso_text, polars_text
 from hdfs_assets.schema.arrays import (
     Inexact,
@@ -22,6 +21,7 @@ from hdfs_assets.schema.arrays import (
     text_bytes,
     text_scalar,
 )
+from hdfs_assets.schema.types import is_moment
 
 _ESCAPES = {mark: json.dumps(mark)[1:-1] for mark in ('"', "\\", *map(chr, range(32)))}
 _NULL, _NOTHING = text_scalar("null"), text_scalar("")
@@ -82,7 +82,7 @@ def _values(array: pa.Array) -> Texts:
         return _escaped(array), '"'
     if pa.types.is_binary(type_):
         return pl.Series(array).bin.encode("base64").to_arrow().cast(pa.string()), '"'
-    if calendar.is_moment(type_):
+    if is_moment(type_):
         return iso_text(array, "JSON"), '"'
     if pa.types.is_floating(type_) and any_true(pc.invert(pc.is_finite(array))):
         return pc.replace_substring_regex(polars_text(array), "^(NaN|-?Infinity)$", r'"\1"'), ""

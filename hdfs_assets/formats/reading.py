@@ -10,6 +10,7 @@ from hdfs_assets.errors import DataError, HdfsAssetsError, SchemaError
 from hdfs_assets.formats import calendar
 from hdfs_assets.schema.arrays import Leaf
 from hdfs_assets.schema.cast import cast_field, cast_leaf
+from hdfs_assets.schema.types import is_moment
 
 BATCH_BYTES = 16 << 20
 READ_BYTES = 4 << 20
@@ -62,7 +63,7 @@ def stored_leaf(array: pa.Array, field: pa.Field, *, julian: bool) -> pa.Array:
     if pa.types.is_duration(field.type) and array.type == pa.int64():
         return array.view(field.type)
     values = cast_leaf(array, field)
-    if julian and calendar.is_moment(values.type):
+    if julian and is_moment(values.type):
         calendar.require_modern(values)
     return values
 

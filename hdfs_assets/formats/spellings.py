@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hdfs_assets.errors import ConfigError
-from hdfs_assets.formats.calendar import is_moment
 from hdfs_assets.formats.text import check_encoding
 from hdfs_assets.schema.arrays import Inexact, any_true
 from hdfs_assets.schema.cast import cast_leaf
+from hdfs_assets.schema.types import is_moment
 
 # Only spellings with one meaning. 01/02/2024 has two, and needs date_format.
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y")

@@ -1,7 +1,7 @@
 """What CSV and JSON share: compression, and reading and writing text in blocks."""
 
 import codecs
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from hdfs_assets.errors import ConfigError, DataError
 from hdfs_assets.formats import calendar
-from hdfs_assets.formats.base import Sink, slices
+from hdfs_assets.formats.base import Sink
 from hdfs_assets.formats.reading import READ_BYTES
 from hdfs_assets.schema.arrays import any_true
+from hdfs_assets.schema.batches import slices
 
 SUFFIXES = {"none": "", "gzip": ".gz", "zstd": ".zst"}
 MAX_RECORD_BYTES = 64 << 20
@@ -30,7 +31,7 @@ class TextWriter:
         self,
         sink: Sink,
         compression: str,
-        encode: Callable[[pa.Table, int], Iterable[Any]],
+        encode: Callable[[pa.Table, int], Sequence[Any]],
         head: bytes = b"",
     ) -> None:
         self._sink, self._encode, self._rows = sink, encode, 0
@@ -39,9 +40,24 @@ class TextWriter:
 
     def write(self, table: pa.Table) -> None:
         for part in slices(table, _SLICE_BYTES):
-            for piece in self._encode(part, self._rows):
+            pieces = self._encode(part, self._rows)
+            if sum(map(len, pieces)) > MAX_RECORD_BYTES:
+                self._write_halves(part)
+                continue
+            for piece in pieces:
                 self._emit(piece)
             self._rows += part.num_rows
+
+    def _write_halves(self, table: pa.Table) -> None:
+        """So much text may hold a record that we would refuse to read."""
+        if table.num_rows == 1:
+            largest = max(table.column_names, key=lambda name: table[name].nbytes)
+            raise DataError(
+                f"A row takes more than {MAX_RECORD_BYTES >> 20} MB as text, the limit for CSV "
+                f"and JSON. Its largest value is in column {largest!r}. Use Parquet or Avro."
+            )
+        self.write(table.slice(0, table.num_rows // 2))
+        self.write(table.slice(table.num_rows // 2))
 
     def close(self) -> None:
         """Nothing is held back: each piece is a whole gzip member or zstd frame."""

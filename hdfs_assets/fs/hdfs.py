@@ -21,10 +21,11 @@ from hdfs_native import (
 
 from hdfs_assets.errors import AccessError, HdfsAssetsError, QuotaError, ZoneError
 from hdfs_assets.fs.base import Status
-from hdfs_assets.fs.connection import HdfsConnection, Session, session_for
+from hdfs_assets.fs.connection import HdfsConnection
 from hdfs_assets.fs.failures import CutOffError
 from hdfs_assets.fs.hadoop_conf import read_settings
 from hdfs_assets.fs.hdfs_files import HdfsInput, HdfsOutput, open_or_read
+from hdfs_assets.fs.session import Session, session_for
 from hdfs_assets.threads import WAITING_THREADS
 
 NO_QUOTA = 2**63  # -1, unsigned

@@ -10,8 +10,8 @@ from typing import Any
 from hdfs_native import FileReader, FileWriter
 
 from hdfs_assets.errors import HdfsAssetsError, UnavailableError
-from hdfs_assets.fs.connection import PAUSE_SECONDS, Session
 from hdfs_assets.fs.failures import CutOffError
+from hdfs_assets.fs.session import PAUSE_SECONDS, Session
 from hdfs_assets.threads import background
 
 _WRITE_BYTES = 4 << 20

@@ -20,6 +20,8 @@ _OPTIONS = (
     "-Xmn48m",
     "-Xms64m",
     "-Xmx2g",
+    # A response that outgrows a chunk of Netty's pool gets fresh memory each time. This is 16 MB.
+    "-Dorg.apache.kudu.shaded.io.netty.allocator.maxOrder=11",
     # The optimizing compiler is needed for TLS, but would spend a second on lukewarm code.
     "-XX:Tier4InvocationThreshold=50000",
     "-XX:Tier4MinInvocationThreshold=6000",

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from hdfs_assets import jars
 from hdfs_assets.errors import ConfigError, NotFoundError
+from hdfs_assets.kerberos import check_login
 from hdfs_assets.kudu import writer
 from hdfs_assets.kudu.client import AUTO_ID, Cluster, Handle
 from hdfs_assets.kudu.java import JavaHandle
@@ -69,11 +70,14 @@ class KuduTable:
             raise ConfigError(f"timeout_ms must be above 0, and is {self.timeout_ms}.")
         if self.client.lower() not in CLIENTS:
             raise ConfigError(f"Unknown client {self.client!r}. Use java or native.")
-        if bool(self.principal) != bool(self.keytab):
-            raise ConfigError("Set both principal and keytab, or neither to use the ticket cache.")
+        check_login(self.principal, self.keytab)
         if len(set(names_of(self.columns))) < len(names_of(self.columns)):
             raise ConfigError(f"columns names a column twice: {self.columns}.")
         object.__setattr__(self, "filters", tuple(map(Filter.parse, self.filters or ())))
+
+    @property
+    def uses_java(self) -> bool:
+        return self.client.lower() == "java"
 
     @property
     def cluster(self) -> Cluster:
@@ -82,20 +86,18 @@ class KuduTable:
 
     def open(self) -> Handle:
         """The table as it is now. A handle goes stale, so none is kept."""
-        if self.client.lower() == "java":
+        if self.uses_java:
             return JavaHandle(self.cluster, self.name)
         from hdfs_assets.kudu.native import NativeHandle
 
         return NativeHandle(self.cluster, self.name)
 
     def require_java(self, what: str) -> None:
-        if self.client.lower() != "java":
+        if not self.uses_java:
             raise ConfigError(f"The native client can't {what}. Use client java for that.")
 
     def spark_engine(self, session: "SparkSession") -> Spark:
-        return Spark(
-            session, jars.resolve(*jars.KUDU_CLIENT) if self.client.lower() == "java" else ()
-        )
+        return Spark(session, jars.resolve(*jars.KUDU_CLIENT) if self.uses_java else ())
 
     def projected(self, handle: Handle) -> pa.Schema:
         """As in Impala, `*` leaves out the id that Kudu adds to a key that isn't unique."""

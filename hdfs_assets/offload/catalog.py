@@ -10,7 +10,8 @@ from hdfs_assets.errors import ConfigError, DataError, HdfsAssetsError, NotFound
 from hdfs_assets.formats.settings import choose
 from hdfs_assets.offload import entries
 from hdfs_assets.offload.ddl import location_of, require_readable, table_name, type_of
-from hdfs_assets.offload.hive import HiveTable, opened
+from hdfs_assets.offload.hive import HiveTable
+from hdfs_assets.offload.hive_connection import cursor_on
 from hdfs_assets.table.definition import SELF_DESCRIBING, Definition
 from hdfs_assets.table.read import view
 from hdfs_assets.table.results import WriteResult
@@ -98,7 +99,8 @@ def register(table: TableSettings, catalog: Catalog, *, recheck: bool = False) -
     Example:
         register(table, Catalog("finance.fact_txn", host="hive.corp.example")).added
     """
-    with opened(catalog) as hive:
+    with cursor_on(catalog) as cursor:
+        hive = HiveTable(catalog, cursor)
         _require_ours(hive, table, catalog.table)
         # Before the folders, so that a partition which another run adds now can't look orphaned.
         listed = hive.entries()

@@ -19,9 +19,10 @@ from hdfs_assets.table.engines import Engine
 from hdfs_assets.table.files import Staging
 from hdfs_assets.table.folders import Held
 from hdfs_assets.table.modes import Mode
-from hdfs_assets.table.publish import Origin, publish, result_for
+from hdfs_assets.table.publish import publish
 from hdfs_assets.table.results import PartitionResult
 from hdfs_assets.table.task import Staged, Task, combined
+from hdfs_assets.table.verdicts import Origin, result_for
 from hdfs_assets.table.write import finished
 
 log = logging.getLogger(__name__)

@@ -9,6 +9,7 @@ from hdfs_assets.errors import SchemaError
 from hdfs_assets.partitions.filters import names_of
 from hdfs_assets.partitions.layout import DERIVABLE
 from hdfs_assets.schema.checks import declared_schema
+from hdfs_assets.schema.types import is_number
 from hdfs_assets.table.settings import TableSettings
 
 log = logging.getLogger(__name__)
@@ -20,12 +21,6 @@ class Difference:
 
     text: str
     fatal: bool
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    )
 
 
 def compare(
@@ -45,7 +40,7 @@ def compare(
         actual = live.field(field.name)
         if actual.type != field.type:
             parsed = pa.types.is_string(actual.type) or pa.types.is_binary(actual.type)
-            casts = (_is_number(actual.type) and _is_number(field.type)) or (
+            casts = (is_number(actual.type) and is_number(field.type)) or (
                 parsed and field.name not in routed_by
             )
             text = f"{field.name!r} is declared as {field.type}, and is {actual.type} in Kudu"

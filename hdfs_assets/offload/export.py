@@ -18,9 +18,9 @@ from hdfs_assets.partitions.routing import check_cardinality
 from hdfs_assets.partitions.scope import Scope, Slice, to_scan
 from hdfs_assets.table.engines import Engine, Threads
 from hdfs_assets.table.modes import Mode
-from hdfs_assets.table.publish import result_for, verdict
 from hdfs_assets.table.results import WriteResult
 from hdfs_assets.table.settings import TableSettings
+from hdfs_assets.table.verdicts import result_for, verdict
 from hdfs_assets.table.write import staging_for
 from hdfs_assets.threads import DEFAULT_THREADS
 

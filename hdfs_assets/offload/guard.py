@@ -7,10 +7,10 @@ from hdfs_assets.offload.rows import count_absent
 from hdfs_assets.offload.transfer import Transfer
 from hdfs_assets.table.definition import Definition
 from hdfs_assets.table.folders import Held
-from hdfs_assets.table.publish import Verdict
 from hdfs_assets.table.read import read_held, rows_in
 from hdfs_assets.table.rewrite import read_staged
 from hdfs_assets.table.task import Staged
+from hdfs_assets.table.verdicts import Verdict
 
 
 def exported_from(held: Held) -> Source | None:

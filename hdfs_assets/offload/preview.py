@@ -15,10 +15,10 @@ from hdfs_assets.partitions.scope import Slice
 from hdfs_assets.table.engines import Threads
 from hdfs_assets.table.folders import Held
 from hdfs_assets.table.modes import Mode
-from hdfs_assets.table.publish import verdict
 from hdfs_assets.table.read import view
 from hdfs_assets.table.settings import TableSettings
 from hdfs_assets.table.task import Staged
+from hdfs_assets.table.verdicts import verdict
 from hdfs_assets.threads import DEFAULT_THREADS
 
 
@@ -59,11 +59,14 @@ def intents(
     write, definition, table = transfer.write, transfer.write.definition, transfer.write.table
 
     def intent(held: Held, action: str, rows: int) -> Intent:
-        folder = next(iter(held.folders), None) or definition.layout.folder(
-            held.partition, padded=definition.padded
+        return Intent(
+            write.folder_of(held),
+            action,
+            rows,
+            held.rows,
+            len(held.files),
+            sum(held.files.values()),
         )
-        known = held.receipt.rows if held.receipt and held.vouched_for else None
-        return Intent(folder, action, rows, known, len(held.files), sum(held.files.values()))
 
     def action(held: Held) -> str:
         try:

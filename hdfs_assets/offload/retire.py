@@ -1,7 +1,6 @@
 """Dropping old Kudu ranges, once HDFS is proved to hold every one of their rows."""
 
 import logging
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -17,6 +16,7 @@ from hdfs_assets.offload.guard import exported_from
 from hdfs_assets.offload.survey import SEALED_WITH_ROWS
 from hdfs_assets.offload.transfer import Transfer
 from hdfs_assets.offload.verify import compare
+from hdfs_assets.partitions.calendar import parse_age
 from hdfs_assets.partitions.layout import Layout
 from hdfs_assets.partitions.scope import Scope, Slice
 from hdfs_assets.table.folders import Held
@@ -26,15 +26,6 @@ from hdfs_assets.table.settings import TableSettings
 from hdfs_assets.threads import DEFAULT_THREADS, parallel
 
 log = logging.getLogger(__name__)
-
-_UNITS = {
-    "s": "seconds",
-    "sec": "seconds",
-    "min": "minutes",
-    "h": "hours",
-    "d": "days",
-    "w": "weeks",
-}
 
 
 @dataclass(frozen=True)
@@ -47,16 +38,6 @@ class Retirement:
     reason: str = ""
     rows: int = 0
     folders: tuple[str, ...] = ()
-
-
-def parse_age(age: str | timedelta, setting: str) -> timedelta:
-    if isinstance(age, timedelta) and age >= timedelta():
-        return age
-    match = re.fullmatch(r"(\d{1,6})\s*([a-z]+)", str(age).strip().lower())
-    unit = match and _UNITS.get(match[2], match[2].rstrip("s") + "s")
-    if match is None or unit not in _UNITS.values():
-        raise ConfigError(f"{setting} is {age!r}. Write it as 90d, 12h, 30min or 10s.")
-    return timedelta(**{str(unit): int(match[1])})
 
 
 def retire(

@@ -52,7 +52,7 @@ def survey(transfer: Transfer, engine: Engine, *, note: bool) -> list[PartitionS
     write, layout = transfer.write, transfer.write.definition.layout
     fs, root = write.table.fs, write.table.root
 
-    everything = [held for held in write.held(everywhere=True) if held.files or held.flagged]
+    everything = [held for held in write.held(everywhere=True) if held.exists]
     checks = last_checks(fs, root)  # before the snapshot, so that none of them is later than it
     states: dict[Partition, tuple[State, str]] = {}
     since: dict[Partition, int] = {}
@@ -181,10 +181,7 @@ def _statuses(
     found = {held.partition: held for held in everything}
     statuses = []
     for partition in sorted({*found, *counts}, key=sort_key):
-        values, kudu_rows = (
-            dict(zip(layout.columns, partition, strict=True)),
-            counts.get(partition, 0),
-        )
+        values, kudu_rows = layout.values(partition), counts.get(partition, 0)
         if (held := found.get(partition)) is None:
             folder = layout.folder(partition, padded=definition.padded)
             statuses.append(
@@ -205,7 +202,7 @@ def _statuses(
                 reason,
                 in_kudu=bool(transfer.tablets(partition)),
                 kudu_rows=kudu_rows,
-                rows=receipt.rows if receipt else None,
+                rows=held.rows,
                 files=len(held.files),
                 bytes=sum(held.files.values()),
                 commit_id=receipt.commit_id if receipt else None,

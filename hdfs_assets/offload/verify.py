@@ -50,8 +50,8 @@ def compare(transfer: Transfer, threads: int, *, even_if_sealed: bool) -> tuple[
     columns = definition.file_schema.names
 
     def one(held: Held) -> PartitionReport:
-        if not (held.files or held.flagged):
-            values = dict(zip(definition.layout.columns, held.partition, strict=True))
+        if not held.exists:
+            values = definition.layout.values(held.partition)
             problem = f"is not on HDFS, and Kudu has {counts[held.partition]:,} rows for it"
             return PartitionReport(
                 values, definition.layout.folder(held.partition), "failed", problems=(problem,)
@@ -66,7 +66,5 @@ def compare(transfer: Transfer, threads: int, *, even_if_sealed: bool) -> tuple[
             return replace(report, status="failed", problems=tuple(lines))
         return report
 
-    everything = [
-        held for held in everything if held.files or held.flagged or held.partition in counts
-    ]
+    everything = [held for held in everything if held.exists or held.partition in counts]
     return Report(tuple(parallel(one, everything, threads))), everything

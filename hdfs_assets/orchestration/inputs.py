@@ -69,7 +69,7 @@ def arrived(table: HdfsTable, flag: str) -> Status | None:
 
 
 def _require_written(table: HdfsTable, seen: View, keys: Sequence[Key]) -> None:
-    there = [held.partition for held in seen.held if held.files or held.flagged]
+    there = [held.partition for held in seen.held if held.exists]
     layout, schema = seen.definition.layout, seen.definition.schema
     missing = [
         str(key.name)

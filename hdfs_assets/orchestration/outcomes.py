@@ -90,7 +90,7 @@ def export_keys(
 
 def _held(transfer: Transfer) -> dict[Partition, Held]:
     everything = transfer.write.held(everywhere=True)
-    return {held.partition: held for held in everything if held.files or held.flagged}
+    return {held.partition: held for held in everything if held.exists}
 
 
 def _before(export: Export, transfer: Transfer) -> tuple[dict[Partition, Held], set[Partition]]:
@@ -99,7 +99,7 @@ def _before(export: Export, transfer: Transfer) -> tuple[dict[Partition, Held], 
     with suppress(SchemaError):
         before = _held(transfer)
         replaces = export.mode in (Mode.OVERWRITE, Mode.OVERWRITE_TABLE)
-        if not (before and replaces and export.source.client.lower() == "java"):
+        if not (before and replaces and export.source.uses_java):
             return before, set()
         statuses = survey(transfer, Threads(export.threads), note=False)
         return before, {one.partition for one in statuses if one.state == "fresh"}

@@ -25,7 +25,7 @@ def recheck(export: Export, key: Key, names: Collection[str]) -> list[Verdict]:
     _, table = export.at(key)
     try:
         seen = view(table, [key.rows])
-        seen = replace(seen, held=[held for held in seen.held if held.files or held.flagged])
+        seen = replace(seen, held=[held for held in seen.held if held.exists])
         if not seen.held:
             raise NotFoundError(f"{key.name or 'The table'} was never written to {table.url}.")
     except (NotFoundError, SchemaError, DataError) as error:

@@ -1,5 +1,6 @@
 """Years, months, days and hours on a time zone's wall clock."""
 
+import re
 from datetime import UTC, date, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -66,3 +67,23 @@ def following(wall: datetime, grain: str) -> datetime:
         return floor(floor(wall, grain) + timedelta(hours=longest), grain)
     except OverflowError:
         return datetime.max
+
+
+_UNITS = {
+    "s": "seconds",
+    "sec": "seconds",
+    "min": "minutes",
+    "h": "hours",
+    "d": "days",
+    "w": "weeks",
+}
+
+
+def parse_age(age: str | timedelta, setting: str) -> timedelta:
+    if isinstance(age, timedelta) and age >= timedelta():
+        return age
+    match = re.fullmatch(r"(\d{1,6})\s*([a-z]+)", str(age).strip().lower())
+    unit = match and _UNITS.get(match[2], match[2].rstrip("s") + "s")
+    if match is None or unit not in _UNITS.values():
+        raise ConfigError(f"{setting} is {age!r}. Write it as 90d, 12h, 30min or 10s.")
+    return timedelta(**{str(unit): int(match[1])})

@@ -113,12 +113,16 @@ class Layout:
             for f in fields
         )
 
+    def values(self, partition: Partition) -> dict[str, Any]:
+        """By column. A parent folder has only the first ones."""
+        return dict(zip(self.columns, partition, strict=False))
+
     def window(self, partition: Partition) -> Window | None:
         """The period of a folder, or of a parent folder that has only the first values.
 
         Those that hold no time yet cover all time. None means that its time is null.
         """
-        values = dict(zip(self.columns, partition, strict=False))
+        values = self.values(partition)
         if any(values.get(column, 0) is None for column in self.time_columns):
             return None
         try:

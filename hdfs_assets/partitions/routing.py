@@ -1,6 +1,7 @@
 """Splitting rows by partition, with no Python for each row."""
 
 from datetime import datetime, time, timedelta
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,7 @@ def split(
         rows, codes = rows.take(order), codes[order]
     edges = [0, *(np.flatnonzero(codes[1:] != codes[:-1]) + 1).tolist(), len(codes)]
     return {
-        partitions[codes[start]]: rows.slice(start, end - start)
-        for start, end in zip(edges, edges[1:], strict=False)  # noqa: RUF007
+        partitions[codes[start]]: rows.slice(start, end - start) for start, end in pairwise(edges)
     }
 
 

@@ -65,7 +65,7 @@ class Scope:
     @classmethod
     def of_partition(cls, layout: Layout, partition: Partition) -> "Scope":
         """Exactly the rows of one partition."""
-        pairs = dict(zip(layout.columns, partition, strict=True))
+        pairs = layout.values(partition)
         values = {name: (value,) for name, value in pairs.items()}
         if layout.derived.intersection(layout.time_columns) and (
             window := layout.window(partition)

@@ -132,6 +132,10 @@ class Hdfs:
         state = status(namenode.ports[1], "NameNode")
         if not self.datanodes[0].running:
             return bool(state)  # It can't leave safe mode until the caller starts the DataNode.
+        # A standby leaves safe mode without knowing of the newest blocks. Made active before the
+        # DataNode's report, it would not find them.
+        if self._ha and b"processing time" not in namenode.log.read_bytes():
+            return False
         return state.get("Safemode") == "" and bool(state.get("Total"))
 
     def _datanode_is_ready(self, datanode: Server) -> bool:

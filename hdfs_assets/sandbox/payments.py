@@ -1,6 +1,7 @@
 """Generated card payments, for the demo and the benchmark."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -68,5 +69,5 @@ def partitioning(days: int, buckets: int = 4) -> dict[str, Any]:
         "hash_by": "txn_id",
         "hash_buckets": buckets,
         "range_by": "event_ts",
-        "ranges": list(zip(bounds[:-1], bounds[1:], strict=True)),  # noqa: RUF007
+        "ranges": list(pairwise(bounds)),
     }

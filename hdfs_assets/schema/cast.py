@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from hdfs_assets.errors import SchemaError
 from hdfs_assets.schema.arrays import Inexact, Leaf, any_true, convert_column, rebuild
 from hdfs_assets.schema.parse import HAS_ZONE, NO_ZONE, WIDEST, parse
-from hdfs_assets.schema.types import children, max_length, walk
+from hdfs_assets.schema.types import children, is_moment, is_number, max_length, walk
 
 _is = pa.types
 
@@ -86,14 +86,6 @@ def _mismatch(names: list[str], wanted: list[str]) -> str:
     return f"The data's columns aren't the schema's: {listed}. Change the data or the schema."
 
 
-def _is_number(type_: pa.DataType) -> bool:
-    return bool(_is.is_integer(type_) or _is.is_floating(type_) or _is.is_decimal(type_))
-
-
-def _is_moment(type_: pa.DataType) -> bool:
-    return bool(_is.is_timestamp(type_) or _is.is_date(type_))
-
-
 def _is_bytes(type_: pa.DataType) -> bool:
     return type_ in (pa.binary(), pa.large_binary()) or bool(_is.is_fixed_size_binary(type_))
 
@@ -108,9 +100,9 @@ def _cast(array: pa.Array, target: pa.DataType) -> pa.Array:
         return array.cast(target)
     if _is.is_string(source):
         return parse(array, target)
-    if _is_number(source) and _is_number(target):
+    if is_number(source) and is_number(target):
         return _number(array, target)
-    if _is_moment(source) and _is_moment(target):
+    if is_moment(source) and is_moment(target):
         return _moment(array, target)
     if _is.is_duration(source) and _is.is_duration(target):
         return array.cast(target)

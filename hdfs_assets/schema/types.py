@@ -95,6 +95,14 @@ def same_values(one: pa.DataType, other: pa.DataType) -> bool:
     return all(same_values(a.type, b.type) for a, b in zip(ours, theirs, strict=True))
 
 
+def is_number(type_: pa.DataType) -> bool:
+    return bool(_is.is_integer(type_) or _is.is_floating(type_) or _is.is_decimal(type_))
+
+
+def is_moment(type_: pa.DataType) -> bool:
+    return bool(_is.is_timestamp(type_) or _is.is_date(type_))
+
+
 def is_list(type_: pa.DataType) -> bool:
     """Whether this is any of Arrow's five kinds of list."""
     return bool(_is.is_nested(type_) and hasattr(type_, "value_field") and not _is.is_map(type_))

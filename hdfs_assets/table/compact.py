@@ -65,7 +65,7 @@ def _compact(
 
 def _merge(table: TableSettings, staging: Staging, held: Held) -> _Merged:
     inputs = small_files(held, table.file_bytes)
-    values = dict(zip(staging.definition.layout.columns, held.partition, strict=True))
+    values = staging.definition.layout.values(held.partition)
     result = PartitionResult(values, held.folders[0], "written")
     try:
         # A new receipt must not vouch for what the old one would have exposed.

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -144,22 +144,3 @@ def checksum_of(fs: FileSystem, path: str) -> str:
         while piece := file.read_buffer(8 << 20):
             hashed.update(piece)
     return hashed.hexdigest()
-
-
-def coalesced(tables: Iterable[pa.Table], size: int) -> Iterator[tuple[pa.Table, int]]:
-    """The same rows in tables of at least `size` bytes, each with its size. Nothing is copied."""
-    waiting: list[pa.Table] = []
-    held = 0
-    for table in tables:
-        if not table.num_rows:
-            continue
-        if waiting and table.schema != waiting[0].schema:
-            yield pa.concat_tables(waiting), held
-            waiting, held = [], 0
-        waiting.append(table)
-        held += table.nbytes
-        if held >= size:
-            yield pa.concat_tables(waiting), held
-            waiting, held = [], 0
-    if waiting:
-        yield pa.concat_tables(waiting), held

@@ -29,6 +29,11 @@ class Held:
         return cls(partition, (), {}, False, None)
 
     @property
+    def exists(self) -> bool:
+        """Whether anything was written here, if only that there are no rows."""
+        return bool(self.files or self.flagged)
+
+    @property
     def vouched_for(self) -> bool:
         """Whether the receipt speaks for exactly the files that are there."""
         if self.receipt is None:
@@ -37,8 +42,13 @@ class Held:
         return self.files == {posixpath.join(folder, f.name): f.size for f in self.receipt.files}
 
     @property
+    def rows(self) -> int | None:
+        """None where no receipt can tell."""
+        return self.receipt.rows if self.receipt and self.vouched_for else None
+
+    @property
     def has_data(self) -> bool:
-        return bool(self.receipt.rows if self.receipt and self.vouched_for else self.files)
+        return bool(self.files if self.rows is None else self.rows)
 
     @property
     def sealed(self) -> bool:

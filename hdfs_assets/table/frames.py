@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from hdfs_assets.errors import ConfigError, DataError
+from hdfs_assets.schema.batches import slices
 
 _SLICE_BYTES = 64 << 20
 
@@ -38,9 +39,7 @@ def arrow_rows(data: Any) -> Rows:
     elif isinstance(data, pa.RecordBatch):
         data = pa.Table.from_batches([data])
     if isinstance(data, pa.Table):
-        size = data.nbytes
-        step = max(1, data.num_rows * _SLICE_BYTES // max(size, 1))
-        return Rows(data.schema, [data.slice(at, step) for at in range(0, len(data), step)], size)
+        return Rows(data.schema, list(slices(data, _SLICE_BYTES)), data.nbytes)
     if not isinstance(data, pa.RecordBatchReader):
         try:
             data = pa.RecordBatchReader.from_stream(data)

@@ -14,12 +14,13 @@ from hdfs_assets.table.compact import compact
 from hdfs_assets.table.engines import Engine, Threads
 from hdfs_assets.table.frames import arrow_rows, is_spark_frame
 from hdfs_assets.table.modes import Mode
-from hdfs_assets.table.publish import publish, verdict
+from hdfs_assets.table.publish import publish
 from hdfs_assets.table.read import pieces_of, stream, view
 from hdfs_assets.table.results import CheckError, WriteResult
 from hdfs_assets.table.seals import set_seals
 from hdfs_assets.table.settings import TableSettings
 from hdfs_assets.table.task import MEMORY_BYTES, Task, combined
+from hdfs_assets.table.verdicts import verdict
 from hdfs_assets.table.verify import Report, verify_partition
 from hdfs_assets.table.write import Write, finished, staging_for
 from hdfs_assets.threads import DEFAULT_THREADS, parallel

@@ -64,7 +64,7 @@ def read_piece(
     ours: bool = False,
 ) -> Generator[pa.Table, None, None]:
     """One file's rows with their partition's values; with filters, those that pass one list."""
-    values = dict(zip(definition.layout.columns, partition, strict=True))
+    values = definition.layout.values(partition)
     needed = dict.fromkeys([*schema.names, *(one.column for each in filters for one in each)])
     in_file = pa.schema(definition.schema.field(name) for name in needed if name not in values)
     for rows in read_file(fs, path, definition, in_file, ours=ours):
@@ -101,8 +101,8 @@ def pieces_of(
 
 
 def rows_in(table: TableSettings, definition: Definition, held: Held) -> int:
-    if held.receipt and held.vouched_for:
-        return held.receipt.rows
+    if held.rows is not None:
+        return held.rows
     return sum(map(len, read_held(table, definition, held, definition.file_schema.names[:1])))
 
 

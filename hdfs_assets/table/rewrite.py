@@ -9,6 +9,7 @@ import pyarrow as pa
 from hdfs_assets.errors import DataError
 from hdfs_assets.fs.base import FileSystem
 from hdfs_assets.partitions.layout import Partition
+from hdfs_assets.schema.batches import coalesced
 from hdfs_assets.schema.checks import Checks
 from hdfs_assets.table.definition import Definition
 from hdfs_assets.table.files import (
@@ -16,7 +17,6 @@ from hdfs_assets.table.files import (
     RollingFiles,
     StagedFile,
     Staging,
-    coalesced,
     read_file,
 )
 from hdfs_assets.table.read import read_piece

@@ -20,10 +20,11 @@ from hdfs_assets.partitions import routing
 from hdfs_assets.partitions.filters import passing
 from hdfs_assets.partitions.layout import Partition
 from hdfs_assets.partitions.scope import Scope
+from hdfs_assets.schema.batches import coalesced, refuse_huge_values
 from hdfs_assets.schema.cast import conform
 from hdfs_assets.schema.checks import Checks, Findings
 from hdfs_assets.schema.findings import samples
-from hdfs_assets.table.files import StagedFile, Staging, coalesced
+from hdfs_assets.table.files import StagedFile, Staging
 from hdfs_assets.table.results import CheckError
 from hdfs_assets.table.stager import MAX_OPEN_FILES, Stager
 from hdfs_assets.threads import concurrently
@@ -123,6 +124,7 @@ class Task:
 
     def _checked(self, rows: pa.Table, first_row: int) -> pa.Table:
         rows = conform(rows, self.staging.definition.row_schema, first_row)
+        refuse_huge_values(rows, first_row)
         if findings := self.checks.batch(rows, first_row):
             raise CheckError(findings)
         return rows

@@ -60,7 +60,7 @@ def verify_partition(table: TableSettings, definition: Definition, held: Held) -
         status = "failed" if problems else "unverified" if receipt.others else "ok"
         problems += [f"{name} is another program's, and has no checksum" for name in receipt.others]
     return PartitionReport(
-        dict(zip(definition.layout.columns, held.partition, strict=True)),
+        definition.layout.values(held.partition),
         held.folders[0],
         status,
         receipt.rows if receipt else None,

@@ -93,6 +93,11 @@ class Write:
     def declared(self) -> list[Scope]:
         return [scope for scope in self.scopes if scope.declared]
 
+    def folder_of(self, held: Held) -> str:
+        """As it is spelled, or as a new one would be."""
+        layout, padded = self.definition.layout, self.definition.padded
+        return held.folders[0] if held.folders else layout.folder(held.partition, padded=padded)
+
     def checks(self) -> Checks:
         schema, rules = self.table.schema, self.table.checks
         if not isinstance(schema, str | os.PathLike | pa.Schema | None):

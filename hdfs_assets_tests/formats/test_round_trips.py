@@ -91,6 +91,16 @@ def test_a_flipped_bit_is_an_error(name):
         read(format, bytes(data), table.schema, trusted=True)
 
 
+@pytest.mark.parametrize("name", ["csv", "json"])
+def test_a_record_too_long_to_read_back_is_not_written(name, monkeypatch):
+    monkeypatch.setattr(text, "MAX_RECORD_BYTES", 1000)
+    monkeypatch.setattr(text, "READ_BYTES", 61)
+    format, table = file_format(name), pa.table({"n": range(9), "note": ["x" * 900] * 9})
+    assert read(format, written(format, table), table.schema, trusted=True) == table
+    with pytest.raises(DataError, match="largest value is in column 'note'"):
+        written(format, pa.table({"n": [1, 2], "note": ["x", '"' * 600]}))
+
+
 @every_format
 def test_a_sinks_error_comes_out_unchanged(name):
     error = QuotaError("full")

@@ -14,6 +14,7 @@ import pytest
 
 from hdfs_assets import HdfsTable
 from hdfs_assets.errors import CastError, ConfigError, NotFoundError, SchemaError, ScopeError
+from hdfs_assets.schema import batches
 from hdfs_assets.table import hdfs_table, task
 from hdfs_assets.table.results import CheckError
 from hdfs_assets_tests.support import daily, day, events, files_of, python, query, rows_by_day
@@ -249,6 +250,17 @@ def test_too_many_partitions_stop_early_and_name_the_column(folder):
         HdfsTable(folder, partition_by="kind, customer").write(data, mode="append")
 
 
+@pytest.mark.parametrize("nest", [lambda text: text, lambda text: [text]], ids=["text", "list"])
+def test_a_value_over_the_limit_is_refused_with_its_column_and_row(folder, monkeypatch, nest):
+    monkeypatch.setattr(batches, "MAX_VALUE_BYTES", 1000)
+    table, texts = HdfsTable(folder), ["x" * 900] * 9
+    table.write(pa.table({"text": list(map(nest, texts))}), mode="overwrite")
+    texts[6] *= 2
+    with pytest.raises(CastError, match=r"'text', row 6: .* over the limit"):
+        table.write(pa.table({"text": list(map(nest, texts))}), mode="overwrite")
+    assert query(folder) == [(nest("x" * 900),)] * 9
+
+
 PEAK = """
 import resource, sys, numpy as np, pyarrow as pa
 from hdfs_assets import HdfsTable
@@ -267,6 +279,6 @@ print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in l
 @pytest.mark.slow
 @pytest.mark.parametrize("partitions", [1, 3000])
 def test_ten_times_the_rows_leave_peak_memory_flat(folder, partitions):
-    small, large = (int(python(PEAK, folder, batches, partitions)) for batches in (25, 250))
+    small, large = (int(python(PEAK, folder, count, partitions)) for count in (25, 250))
     shutil.rmtree(folder)
     assert large < 1.4 * small

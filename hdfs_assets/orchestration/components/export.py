@@ -8,7 +8,6 @@ from pydantic import field_validator
 
 from hdfs_assets.errors import ConfigError
 from hdfs_assets.offload.catalog import Catalog
-from hdfs_assets.offload.retire import parse_age
 from hdfs_assets.orchestration import automation, maintenance, metadata, settings
 from hdfs_assets.orchestration.components import blocks
 from hdfs_assets.orchestration.components.base import TableComponent
@@ -19,6 +18,7 @@ from hdfs_assets.orchestration.inputs import load_hdfs, load_kudu, loader
 from hdfs_assets.orchestration.keys import Keys, require_whole_folders
 from hdfs_assets.orchestration.plan import Export
 from hdfs_assets.orchestration.settings import required, setting
+from hdfs_assets.partitions.calendar import parse_age
 from hdfs_assets.schema.checks import declared_schema
 from hdfs_assets.table.modes import Mode
 

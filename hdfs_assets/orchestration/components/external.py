@@ -6,13 +6,13 @@ import dagster as dg
 
 from hdfs_assets.commit.receipt import RECEIPT
 from hdfs_assets.errors import ConfigError
-from hdfs_assets.offload.retire import parse_age
 from hdfs_assets.orchestration import settings
 from hdfs_assets.orchestration.arrivals import arrival_sensor
 from hdfs_assets.orchestration.components.base import TableComponent
 from hdfs_assets.orchestration.inputs import load_hdfs, loader
 from hdfs_assets.orchestration.keys import KEY, Keys
 from hdfs_assets.orchestration.settings import setting
+from hdfs_assets.partitions.calendar import parse_age
 from hdfs_assets.table.hdfs_table import HdfsTable
 
 
