@@ -1,10 +1,12 @@
 """python -m benchmarks [SUITE]... Without a suite it runs the headline comparison."""
 
+import compileall
 import tempfile
 from pathlib import Path
 
 import click
 
+import hdfs_assets
 from benchmarks import exports, frames, others
 from benchmarks.tables import SHAPES
 from hdfs_assets_tests.offload.tpch import check_query_1
@@ -48,6 +50,8 @@ FRAME_SHAPES = [
 def main(
     suites: tuple[str, ...], folder: Path | None, rounds: int, shapes: tuple[str, ...]
 ) -> None:
+    # Installing gives Spark its bytecode, and would give us ours. A checkout may have none.
+    compileall.compile_dir(hdfs_assets.__path__[0], quiet=1)
     with tempfile.TemporaryDirectory(prefix="benchmark-") as temporary:
         folder = (folder or Path(temporary)).resolve()
         for suite in suites or ["parquet"]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 from typing import Any
 
@@ -86,11 +87,11 @@ def write_kudu(job: dict[str, Any]) -> None:
 
 
 def command(job: dict[str, Any]) -> None:
-    from hdfs_assets.cli import main
-
     given = SETTINGS | {"masters": job["masters"]}
     options = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
-    main(["-q", "export", job["path"], *options], standalone_mode=False)
+    subprocess.run(
+        [sys.executable, "-m", "hdfs_assets.cli", "-q", "export", job["path"], *options], check=True
+    )
 
 
 def dagster(job: dict[str, Any]) -> None:

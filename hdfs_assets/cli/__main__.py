@@ -1,3 +1,3 @@
-from hdfs_assets.cli import main
+from hdfs_assets.cli import run
 
-main(prog_name="hdfs-assets")
+run()

@@ -10,6 +10,7 @@ from hdfs_assets.cli import options
 from hdfs_assets.cli.catalog import catalog_of, catalog_options
 from hdfs_assets.cli.output import print_result, print_table, size
 from hdfs_assets.errors import ConfigError
+from hdfs_assets.threads import background
 
 if TYPE_CHECKING:
     from hdfs_assets.table.results import WriteResult
@@ -50,7 +51,9 @@ def _run(
 ) -> None:
     from hdfs_assets.table.results import PartitionsFailedError
 
-    source, table = options.kudu_table(given), options.hdfs_table(given)
+    source = options.kudu_table(given)
+    background(source.open)  # Java starts and connects while the checks are being imported
+    table = options.hdfs_table(given)
     more["catalog"] = catalog_of(given)
     try:
         with _engine(given) as arguments:

@@ -9,13 +9,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from hdfs_assets.errors import SchemaError
 from hdfs_assets.formats import calendar
-from hdfs_assets.formats.base import FileWriter, Pieces, Sink, refuse_types
+from hdfs_assets.formats.avro_write import CODECS, MAGIC, SYNC_BYTES, Writer
+from hdfs_assets.formats.base import FileWriter, Sink, refuse_types
 from hdfs_assets.formats.reading import (
     READ_BYTES,
     damaged,
@@ -25,17 +26,9 @@ from hdfs_assets.formats.reading import (
     stored_leaf,
 )
 from hdfs_assets.formats.settings import choose_codec, choose_options
-from hdfs_assets.schema.batches import slices
 from hdfs_assets.schema.types import storable, walk
 
-_CODECS = {"snappy": "Snappy", "deflate": "Deflate", "zstd": "Zstandard", "none": None}
-_BLOCK_BYTES = 1 << 20
 _BATCH_ROWS = 16_384
-_SYNC_BYTES = 16
-_MAGIC = b"Obj\x01"
-# One more block of the header's metadata: a count, then a key and a value with their lengths.
-# Without a version of 3.1 or later, Spark refuses dates before 1582.
-_SPARK_VERSION = b"\x02\x30org.apache.spark.version\x0a3.5.0"
 
 
 @dataclass(frozen=True)
@@ -49,7 +42,7 @@ class Avro:
     @classmethod
     def of(cls, compression: str | None, options: Mapping[str, Any]) -> "Avro":
         choose_options("Avro", options, {})
-        return cls(choose_codec("Avro", compression, tuple(_CODECS)))
+        return cls(choose_codec("Avro", compression, tuple(CODECS)))
 
     @property
     def options(self) -> dict[str, Any]:
@@ -66,7 +59,7 @@ class Avro:
 
     def writer(self, sink: Sink, schema: pa.Schema) -> FileWriter:
         self.check(schema)
-        return _Writer(sink, schema, _CODECS[self.compression])
+        return Writer(sink, schema, self.compression)
 
     def schema(self, file: pa.NativeFile) -> pa.Schema:
         with _Reader(file).decoding() as reader:
@@ -93,36 +86,6 @@ class Avro:
             finally:
                 # Its destructor calls Python, which crashes if an exception is still unwinding.
                 del batches
-
-
-class _Writer:
-    def __init__(self, sink: Sink, schema: pa.Schema, codec: str | None) -> None:
-        from polars_avro._avro_rs import AvroBuffSink, Codec
-
-        self._sink, self._pieces, self._started = sink, Pieces(), False
-        self._writer = AvroBuffSink(
-            cast(BinaryIO, self._pieces),
-            pa.Table.from_batches([], schema),
-            getattr(Codec, codec) if codec else None,
-        )
-
-    def write(self, table: pa.Table) -> None:
-        # Each batch becomes a block, which readers hold whole and split files at.
-        for part in slices(table, _BLOCK_BYTES):
-            self._writer.write(part)
-            self._flush()
-
-    def close(self) -> None:
-        self._writer.close()
-        self._flush()
-
-    def _flush(self) -> None:
-        pieces = self._pieces.drain()
-        if pieces and not self._started:
-            pieces = [_MAGIC + _SPARK_VERSION, b"".join(pieces).removeprefix(_MAGIC)]
-            self._started = True
-        for piece in pieces:
-            self._sink.write(piece)
 
 
 class _Reader(io.RawIOBase):
@@ -176,7 +139,7 @@ class _Reader(io.RawIOBase):
         return nullcontext(self._buffered)
 
     def _header(self) -> dict[bytes, bytes]:
-        if self._buffered.read(4) != _MAGIC:
+        if self._buffered.read(4) != MAGIC:
             raise damaged("Avro", "it doesn't start as an Avro container does")
         metadata = {}
         while count := self._long():
@@ -186,13 +149,13 @@ class _Reader(io.RawIOBase):
                 key = self._bytes()
                 metadata[key] = self._bytes()
         # The decoder takes a cut for the end of the file. A whole one ends in its sync marker.
-        marker = self._buffered.read(_SYNC_BYTES)
-        if len(marker) < _SYNC_BYTES or marker != self._tail():
+        marker = self._buffered.read(SYNC_BYTES)
+        if len(marker) < SYNC_BYTES or marker != self._tail():
             raise damaged("Avro", "its last block is incomplete")
         return metadata
 
     def _tail(self) -> bytes:
-        return bytes(self._file.read_at(_SYNC_BYTES, self._size - _SYNC_BYTES))
+        return bytes(self._file.read_at(SYNC_BYTES, self._size - SYNC_BYTES))
 
     def _long(self) -> int:
         value = 0

@@ -1,6 +1,5 @@
-"""What every file format offers, and the little that their writers share."""
+"""What every file format offers."""
 
-import io
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
@@ -64,30 +63,6 @@ class FileFormat(Protocol):
         `all_columns` lists, in order, every column that the table's files hold. A `trusted` file
         is one that we wrote with these settings, so nothing about it is guessed or forgiven.
         """
-
-
-class Pieces(io.RawIOBase):
-    """Holds what an encoder writes until `drain` hands it on.
-
-    Native encoders wrap a sink's errors in their own, write from their own threads, and finish
-    a file when they are garbage collected. So none of them is given the real sink.
-    """
-
-    def __init__(self) -> None:
-        self._pieces: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any, /) -> int:
-        # No copy for bytes. Any other buffer may be reused by the encoder.
-        self._pieces.append(bytes(data))
-        return len(data)
-
-    def drain(self) -> list[bytes]:
-        """What was written since the last call."""
-        pieces, self._pieces = self._pieces, []
-        return pieces
 
 
 def refuse_types(schema: pa.Schema, name: str, refused: Callable[[pa.DataType], bool]) -> None:

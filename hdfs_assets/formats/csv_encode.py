@@ -1,14 +1,13 @@
 """Rows to CSV text."""
 
 import codecs
+import io
 from functools import partial
-from typing import IO, cast
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hdfs_assets.formats.base import Pieces
 from hdfs_assets.formats.csv_dialect import FORMULA, Dialect
 from hdfs_assets.formats.text import iso_text, polars_text
 from hdfs_assets.schema.arrays import any_true, convert_column
@@ -36,9 +35,9 @@ def encode(dialect: Dialect, table: pa.Table, first_row: int) -> list[bytes]:
         columns[str(len(columns))] = (
             _quoted(series, dialect) if is_text and not standard else series
         )
-    pieces = Pieces()
+    text = io.BytesIO()
     pl.DataFrame(columns).write_csv(
-        cast(IO[bytes], pieces),
+        text,
         include_header=False,
         separator=dialect.separator,
         line_terminator=dialect.newline,
@@ -46,7 +45,7 @@ def encode(dialect: Dialect, table: pa.Table, first_row: int) -> list[bytes]:
         quote_style="necessary" if standard else "never",
         null_value=dialect.null,
     )
-    return pieces.drain()
+    return [text.getvalue()]
 
 
 def _series(name: str, column: pa.ChunkedArray, first_row: int) -> pl.Series:

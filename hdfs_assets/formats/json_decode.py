@@ -1,8 +1,10 @@
 """JSON text to tables."""
 
 import io
+import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -46,11 +48,8 @@ def read(
 ) -> Iterator[pa.Table]:
     """A file's rows. Without `spellings` it is one of ours."""
     trusted = spellings is None
-    # Polars reads every fraction as a double, which is too short for these.
-    wide = any(getattr(field.type, "precision", 0) > _DOUBLE_DIGITS for field in walk(schema))
-    exact = wide or not trusted
 
-    def leaf(array: pa.Array, field: pa.Field) -> pa.Array:
+    def leaf(array: pa.Array, field: pa.Field, *, exact: bool) -> pa.Array:
         if exact and not (trusted and pa.types.is_string(field.type)):
             array = _unmarked(array)
         if pa.types.is_binary(field.type):
@@ -60,6 +59,7 @@ def read(
     row = 0
     with decoding(_WHAT, pl.exceptions.PolarsError):
         for block in _blocks(chunks, trusted):
+            exact = not trusted or _has_long_decimals(block, schema)
             keys = {name: name for name in schema.names}
             if not trusted:
                 keys = _spelled_keys(block, schema, all_columns) | keys
@@ -69,11 +69,24 @@ def read(
             if frame.height:
                 names = match_columns(found, schema, all_columns, trusted)
                 try:
-                    yield fit(frame.to_arrow(), schema, names, row, leaf)
+                    yield fit(frame.to_arrow(), schema, names, row, partial(leaf, exact=exact))
                 except CastError as error:
                     value = str(error.value).replace(_NUMBER, "").replace(ascii(_NUMBER)[1:-1], "")
                     raise CastError(error.column, error.row, value, error.reason) from None
                 row += frame.height
+
+
+def _has_long_decimals(block: bytes, schema: pa.Schema) -> bool:
+    """Polars reads every fraction as a double, which is too short for some in our own files."""
+    wide = [
+        column
+        for column in schema
+        if any(getattr(field.type, "precision", 0) > _DOUBLE_DIGITS for field in walk([column]))
+    ]
+    keys = [re.escape(json.dumps(column.name, ensure_ascii=False).encode()) for column in wide]
+    return any(pa.types.is_nested(column.type) for column in wide) or any(
+        re.search(rb"%b:-?[\d.]{%d}" % (key, _DOUBLE_DIGITS + 1), block) for key in keys
+    )
 
 
 def _blocks(chunks: Iterator[bytes], trusted: bool) -> Iterator[bytes]:

@@ -19,7 +19,7 @@ from hdfs_assets.schema.batches import slices
 SUFFIXES = {"none": "", "gzip": ".gz", "zstd": ".zst"}
 MAX_RECORD_BYTES = 64 << 20
 
-_SLICE_BYTES = 4 << 20
+_SLICE_BYTES = 2 << 20
 _LEVEL = 3
 _MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY&SY": "bz2"}
 

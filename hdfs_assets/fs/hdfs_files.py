@@ -3,7 +3,7 @@
 import io
 import os
 import time
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +14,7 @@ from hdfs_assets.fs.failures import CutOffError
 from hdfs_assets.fs.session import PAUSE_SECONDS, Session
 from hdfs_assets.threads import background
 
-_WRITE_BYTES = 4 << 20
+_WRITE_BYTES = 1 << 20
 _READ_BYTES = 16 << 20
 _SMALL_FILE_BYTES = 4 << 20
 
@@ -31,6 +31,7 @@ class HdfsOutput:
         self._writer = _raw(writer)
         self._pending: list[bytes] = []
         self._pending_bytes = self._size = 0
+        self._sending: tuple[Future[Any], bytes] | None = None
         self._failed = False
 
     def write(self, data: bytes | memoryview, /) -> int:
@@ -38,23 +39,29 @@ class HdfsOutput:
         for start in range(0, len(view), _WRITE_BYTES):
             self._pending.append(bytes(view[start : start + _WRITE_BYTES]))
             self._pending_bytes += len(self._pending[-1])
-            if self._pending_bytes >= _WRITE_BYTES // 4:
+            if self._pending_bytes >= _WRITE_BYTES // 2:
                 self._send()
         return len(view)
 
     def _send(self) -> None:
+        """One piece is on its way while the caller makes the next."""
+        self._wait_until_sent()
+        if data := b"".join(self._pending):
+            self._sending = background(self._writer.write, data), data
+        self._pending, self._pending_bytes = [], 0
+
+    def _wait_until_sent(self) -> None:
         # After a failed write hdfs-native closes the file, cut short, without a word.
         if self._failed:
             raise UnavailableError(f"{self._path} is incomplete: an earlier write to it failed.")
-        data, self._pending, self._pending_bytes = b"".join(self._pending), [], 0
-        self._failed = True
-        size = self._size + len(data)
+        if self._sending is None:
+            return
+        (sending, data), self._sending, self._failed = self._sending, None, True
         try:
-            if data:
-                self._session.once(f"write {self._path}", self._writer.write, data)
+            self._session.wait(f"write {self._path}", sending.result)
         except CutOffError:
             self._session.call(f"write {self._path}", self._resume, data)
-        self._failed, self._size = False, size
+        self._failed, self._size = False, self._size + len(data)
 
     def _resume(self, data: bytes) -> None:
         """A request for the next block was cut off, and the writer has forgotten the last one."""
@@ -90,6 +97,7 @@ class HdfsOutput:
         the file. Any earlier that would start a slow recovery of the block.
         """
         self._send()
+        self._wait_until_sent()
         session, what = self._session, f"close {self._path}"
         closing = background(self._writer.close)
         for pause in (0.004, 0.004, 0.008, 0.016, 0.032, 0.064, 0.128):

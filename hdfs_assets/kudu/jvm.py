@@ -18,10 +18,12 @@ _OPTIONS = (
     # Scan responses die young, so a small nursery keeps the heap small however many rows pass.
     "-XX:+UseSerialGC",
     "-Xmn48m",
-    "-Xms64m",
+    "-Xms160m",  # a smaller heap is shrunk and grown again all the time
     "-Xmx2g",
-    # A response that outgrows a chunk of Netty's pool gets fresh memory each time. This is 16 MB.
+    # A response that outgrows a chunk of Netty's pool gets fresh memory each time. So chunks have
+    # 16 MB, and the connections to all tablet servers share them.
     "-Dorg.apache.kudu.shaded.io.netty.allocator.maxOrder=11",
+    "-Dorg.apache.kudu.shaded.io.netty.allocator.numDirectArenas=1",
     # The optimizing compiler is needed for TLS, but would spend a second on lukewarm code.
     "-XX:Tier4InvocationThreshold=50000",
     "-XX:Tier4MinInvocationThreshold=6000",
