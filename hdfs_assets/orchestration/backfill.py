@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 # An export has a fixed cost, which small partitions should share and large ones needn't.
 CHUNK_SECONDS = 10
 MAX_CHUNK = 64
+MAX_GROWTH = 8
 MAX_ERRORS_IN_A_ROW = 3
 
 
@@ -40,8 +41,8 @@ def in_chunks(
                 continue
             outcomes = [Failed.by(chunk[0], error)]
         else:
-            quick = time.monotonic() - began < CHUNK_SECONDS
-            size = min(2 * size, MAX_CHUNK) if quick else max(1, size // 2)
+            growth = min(CHUNK_SECONDS / (time.monotonic() - began), MAX_GROWTH)
+            size = max(1, min(int(len(chunk) * growth), MAX_CHUNK))
         at += len(chunk)
         yield outcomes
         if len(keys) > 1:

@@ -52,6 +52,13 @@ def keywords(function):
     return {one.name for one in found if one.kind == one.KEYWORD_ONLY}
 
 
+@pytest.mark.parametrize("name", ["2025_payments", "output", "class"])
+def test_a_folder_whose_name_no_op_can_have_still_names_the_asset(tmp_path, name):
+    more = {"path": f"hdfs://ns.invalid/data/{name}", "compact": True, "refresh": True}
+    defs = loaded(written(tmp_path, more))
+    assert defs.resolve_assets_def(name).op.name == f"table_{name}"
+
+
 def test_yaml_can_set_all_that_the_library_can():
     library = {f.name for kind in (KuduTable, TableSettings, HdfsConnection) for f in fields(kind)}
     library |= keywords(hdfs_assets.export)

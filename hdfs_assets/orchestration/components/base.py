@@ -10,7 +10,7 @@ import dagster as dg
 from pydantic import BaseModel, field_validator
 
 from hdfs_assets.errors import ConfigError, HdfsAssetsError
-from hdfs_assets.orchestration import metadata, settings
+from hdfs_assets.orchestration import internals, metadata, settings
 from hdfs_assets.orchestration.components.blocks import Block, Partitions
 from hdfs_assets.orchestration.keys import PLACEHOLDER
 from hdfs_assets.orchestration.settings import required, setting
@@ -96,8 +96,9 @@ class TableComponent(dg.Component, Block, settings.HdfsCluster, settings.Content
 
     @property
     def prefix(self) -> str:
-        """What the names of its jobs, sensors and resources start with."""
-        return plain_name("_".join(self.asset_key.path))
+        """Its op's name, and what the names of its jobs, sensors and resources start with."""
+        name = plain_name("_".join(self.asset_key.path))
+        return name if name.isidentifier() and internals.is_valid_name(name) else f"table_{name}"
 
     def hdfs_table(self, values: dict[str, Any]) -> HdfsTable:
         # An environment variable that isn't set renders as None, which must not become a folder.
