@@ -30,7 +30,7 @@ def box():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_python_examples_run(page, box, tmp_path):
     source = KuduTable("fact_txn", masters=box.masters)
     source.write(pa.concat_tables(payments(day, 100) for day in range(7)), **partitioning(7))

@@ -25,6 +25,8 @@ def match_columns(
     found: list[str], schema: pa.Schema, all_columns: list[str] | None, trusted: bool
 ) -> dict[str, str]:
     """The file's name for each column of the schema that it has."""
+    if trusted and found == schema.names:
+        return {name: name for name in found}
     known = {*(all_columns or ()), *schema.names}
     spellings: dict[str, list[str]] = {}
     for name in found:

@@ -9,8 +9,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
-import pyarrow as pa
-
 from hdfs_assets.errors import HdfsAssetsError
 from hdfs_assets.fs.base import FileSystem, Output
 from hdfs_assets.fs.target_formats import Layer
@@ -32,34 +30,8 @@ def discard(fs: FileSystem, path: str, owner: int | None = None) -> None:
             fs.delete(path)
 
 
-class _Source(io.RawIOBase):
-    def __init__(self, file: pa.NativeFile) -> None:
-        self._file = file
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
-        return int(self._file.seek(offset, whence))
-
-    def readinto(self, buffer: Any, /) -> int:
-        data = self._file.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def readall(self) -> bytes:
-        return bytes(self._file.read())
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
-
-
 def open_for_reading(fs: FileSystem, path: str, layers: Sequence[Layer]) -> Any:
-    stream: Any = io.BufferedReader(_Source(fs.open(path)), CHUNK_BYTES)
+    stream: Any = io.BufferedReader(fs.open(path), CHUNK_BYTES)
     for layer in layers:
         stream = layer(stream, "r")
     return stream

@@ -17,6 +17,7 @@ from hdfs_assets.kudu.login import calling, connect
 from hdfs_assets.kudu.ranges import bound_row, typed_bounds
 from hdfs_assets.kudu.types import kudu_column
 from hdfs_assets.partitions.filters import field_named
+from hdfs_assets.schema.batches import slices
 from hdfs_assets.schema.cast import conform
 from hdfs_assets.schema.types import differences, storable
 from hdfs_assets.table.frames import Rows
@@ -133,17 +134,14 @@ def apply(handle: JavaHandle, tables: Iterator[pa.Table], operation: str) -> int
     """Send rows in order, as Insert, Upsert, Update or Delete, and return how many."""
 
     def operations() -> Any:
+        new, get_row = (
+            method("client.KuduTable", f"new{operation}"),
+            method("client.Operation", "getRow"),
+        )
         for table in tables:
-            step = max(1, min(_FLUSH_ROWS, len(table) * _FLUSH_BYTES // max(table.nbytes, 1)))
-            for start in range(0, len(table), step):
-                rows = table.slice(start, step)
-                new = method("client.KuduTable", f"new{operation}")
+            for rows in slices(table, _FLUSH_BYTES, _FLUSH_ROWS):
                 made = each(new, len(rows), Same(handle.table))
-                fill(
-                    each(method("client.Operation", "getRow"), len(rows), made),
-                    handle.table.getSchema(),
-                    rows,
-                )
+                fill(each(get_row, len(rows), made), handle.table.getSchema(), rows)
                 yield made
 
     sent = 0

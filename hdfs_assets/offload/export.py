@@ -20,7 +20,7 @@ from hdfs_assets.table.engines import Engine, Threads
 from hdfs_assets.table.modes import Mode
 from hdfs_assets.table.results import WriteResult
 from hdfs_assets.table.settings import TableSettings
-from hdfs_assets.table.verdicts import result_for, verdict
+from hdfs_assets.table.verdicts import refuse_before_reading, result_for, verdict
 from hdfs_assets.table.write import staging_for
 from hdfs_assets.threads import DEFAULT_THREADS
 
@@ -66,9 +66,7 @@ def engine_for(source: KuduTable, threads: int, spark: "SparkSession | None") ->
 def run(transfer: Transfer, engine: Engine, *, allow_shrink: bool = False) -> WriteResult:
     """`export`, for any number of scopes. Failed partitions are in the result, not raised."""
     write, checks = transfer.write, transfer.write.checks()
-    if write.mode == Mode.ERROR_IF_EXISTS:
-        for held in write.held():
-            verdict(write, held, export=True)
+    refuse_before_reading(write)
     snapshot = transfer.snapshot
     counts, answers = count(transfer, write.scopes, engine)
     for partition in counts:

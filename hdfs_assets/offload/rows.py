@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hdfs_assets.schema.hashes import row_hashes
+
 Rows = Callable[[], Iterable[pa.Table]]
 
 _BUCKETS = 65_536
@@ -17,15 +19,8 @@ _ROWS_TO_SHOW = 5
 _HASHES_A_PASS = 8_000_000
 
 
-def _hashes(rows: pa.Table, *seeds: int) -> list[NDArray[np.uint64]]:
-    import polars as pl
-
-    frame = pl.DataFrame(rows)
-    return [frame.hash_rows(seed).to_numpy() for seed in seeds]
-
-
 def _buckets(rows: pa.Table, key: Sequence[str]) -> NDArray[np.intp]:
-    return (_hashes(rows.select(key), 0)[0] % _BUCKETS).astype(np.intp)
+    return (row_hashes(rows.select(key), 0)[0] % _BUCKETS).astype(np.intp)
 
 
 def _digest(rows: Rows, key: Sequence[str]) -> NDArray[np.uint64]:
@@ -34,7 +29,7 @@ def _digest(rows: Rows, key: Sequence[str]) -> NDArray[np.uint64]:
     for table in rows():
         buckets = _buckets(table, key)
         for sums, values in zip(
-            digest, [np.ones(len(table), np.uint64), *_hashes(table, 1, 2)], strict=True
+            digest, [np.ones(len(table), np.uint64), *row_hashes(table, 1, 2)], strict=True
         ):
             np.add.at(sums, buckets, values)
     return digest
@@ -90,7 +85,7 @@ def count_absent(old: Rows, new: Rows, new_rows: int) -> int:
     passes = 1 + new_rows // _HASHES_A_PASS
 
     def hashed(rows: Rows, part: int) -> Iterable[NDArray[np.uint64]]:
-        return (h[h % passes == part] for table in rows() for h in _hashes(table, 0))
+        return (h[h % passes == part] for table in rows() for h in row_hashes(table, 0))
 
     absent = 0
     for part in range(passes):

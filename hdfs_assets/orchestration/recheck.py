@@ -1,10 +1,8 @@
 """The checks on their own: judging what HDFS holds now, with no write."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
-
-import pyarrow as pa
 
 from hdfs_assets.errors import DataError, NotFoundError, SchemaError
 from hdfs_assets.offload.export import count
@@ -17,7 +15,7 @@ from hdfs_assets.schema.findings import Findings
 from hdfs_assets.table.engines import Threads
 from hdfs_assets.table.hdfs_table import HdfsTable
 from hdfs_assets.table.modes import Mode
-from hdfs_assets.table.read import View, pieces_of, rows_in, view
+from hdfs_assets.table.read import View, read_view, rows_in, view
 from hdfs_assets.table.write import Write
 
 
@@ -44,16 +42,12 @@ def recheck(export: Export, key: Key, names: Collection[str]) -> list[Verdict]:
     return verdicts
 
 
-def _read(table: HdfsTable, seen: View, columns: list[str]) -> Iterator[pa.Table]:
-    return (rows for piece in pieces_of(table, seen, columns)[1] for rows in piece())
-
-
 def _schema(table: HdfsTable, seen: View) -> Verdict:
     write = Write.plan(table, seen.definition.row_schema, Mode.OVERWRITE)
     rules, findings = write.checks(), Findings()
     for held in seen.held:
         read, rows = (
-            partial(_read, table, replace(seen, definition=write.definition, held=[held])),
+            partial(read_view, table, replace(seen, definition=write.definition, held=[held])),
             0,
         )
         for batch in read(rules.schema.names):
@@ -71,7 +65,7 @@ def _count(export: Export, key: Key, table: HdfsTable, seen: View) -> Verdict:
     counts, _ = count(transfer, transfer.write.scopes, Threads(export.threads))
     if any(scope.partial() for scope in seen.scopes):
         first = seen.definition.file_schema.names[:1]
-        rows = sum(map(len, _read(table, replace(seen, held=live), first)))
+        rows = sum(map(len, read_view(table, replace(seen, held=live), first)))
     else:
         rows = sum(rows_in(table, seen.definition, held) for held in live)
     verdict = checks.count_verdict(rows, sum(counts.values()))

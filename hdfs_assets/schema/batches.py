@@ -1,5 +1,6 @@
 """Tables by their size in bytes: cutting and joining them without a copy, and the largest value."""
 
+import sys
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
@@ -9,9 +10,9 @@ from hdfs_assets.errors import CastError
 MAX_VALUE_BYTES = 256 << 20
 
 
-def slices(table: pa.Table, size: int) -> Iterator[pa.Table]:
+def slices(table: pa.Table, size: int, max_rows: int = sys.maxsize) -> Iterator[pa.Table]:
     """The table in parts of about `size` bytes."""
-    rows = max(1, table.num_rows * size // max(table.nbytes, 1))
+    rows = max(1, min(table.num_rows * size // max(table.nbytes, 1), max_rows))
     return (table.slice(start, rows) for start in range(0, table.num_rows, rows))
 
 

@@ -3,15 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from hdfs_assets.schema.findings import MAX_SAMPLES, Failure, Findings, samples
+from hdfs_assets.schema.hashes import Hashes, row_hashes
 
 ROWS_PER_PASS = 8_000_000
-
-Hashes = NDArray[np.uint64]
 
 
 def duplicates(
@@ -25,19 +22,13 @@ def duplicates(
     findings = Findings()
     passes = -(-rows // ROWS_PER_PASS)
     for share in range(passes):
-        hashes = (_hashes(table, 1) for table in read(key))
+        hashes = (row_hashes(table, 1)[0] for table in read(key))
         suspects, count = _repeated(part[part % passes == share] for part in hashes)
         if count:
-            repeated, count = _repeated(
-                _hashes(table, 2)[np.isin(_hashes(table, 1), suspects)] for table in read(key)
-            )
+            pairs = (row_hashes(table, 1, 2) for table in read(key))
+            repeated, count = _repeated(second[np.isin(first, suspects)] for first, second in pairs)
             findings += Findings(count, _examples(read(key), key, repeated[:MAX_SAMPLES]))
     return findings
-
-
-def _hashes(table: pa.Table, seed: int) -> Hashes:
-    frame = pl.DataFrame({str(at): pl.Series(column) for at, column in enumerate(table.columns)})
-    return frame.hash_rows(seed).to_numpy()
 
 
 def _repeated(parts: Iterable[Hashes]) -> tuple[Hashes, int]:
@@ -60,7 +51,7 @@ def _examples(tables: Iterator[pa.Table], key: list[str], wanted: Hashes) -> tup
     seen: set[int] = set()
     first_row = 0
     for table in tables:
-        hashes, repeats = _hashes(table, 2), []
+        hashes, repeats = row_hashes(table, 2)[0], []
         for row in np.flatnonzero(np.isin(hashes, wanted))[: 2 * MAX_SAMPLES].tolist():
             if int(hashes[row]) in seen:
                 repeats.append(row)

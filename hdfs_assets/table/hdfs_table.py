@@ -13,14 +13,13 @@ from hdfs_assets.table import spark
 from hdfs_assets.table.compact import compact
 from hdfs_assets.table.engines import Engine, Threads
 from hdfs_assets.table.frames import arrow_rows, is_spark_frame
-from hdfs_assets.table.modes import Mode
 from hdfs_assets.table.publish import publish
 from hdfs_assets.table.read import pieces_of, stream, view
 from hdfs_assets.table.results import CheckError, WriteResult
 from hdfs_assets.table.seals import set_seals
 from hdfs_assets.table.settings import TableSettings
 from hdfs_assets.table.task import MEMORY_BYTES, Task, combined
-from hdfs_assets.table.verdicts import verdict
+from hdfs_assets.table.verdicts import refuse_before_reading
 from hdfs_assets.table.verify import Report, verify_partition
 from hdfs_assets.table.write import Write, finished, staging_for
 from hdfs_assets.threads import DEFAULT_THREADS, parallel
@@ -60,9 +59,7 @@ class HdfsTable(TableSettings):
         schema = rows.schema if rows else spark.schema_of(data)
         write = Write.plan(self, schema, mode, [Slice(start, end, where)], write_id, run_id)
         checks = write.checks()
-        if write.mode == Mode.ERROR_IF_EXISTS:
-            for held in write.held():
-                verdict(write, held, export=False)
+        refuse_before_reading(write)
         with staging_for(self, write.definition) as (area, staging):
             task = Task(staging, checks, [], write.scopes)
             engine: Engine

@@ -9,10 +9,12 @@ import pyarrow.compute as pc
 
 from hdfs_assets.commit.lock import between_commits
 from hdfs_assets.errors import NotFoundError
+from hdfs_assets.formats.reading import BATCH_BYTES
 from hdfs_assets.fs.base import FileSystem
 from hdfs_assets.partitions.filters import Filter, field_named, names_of, passing
 from hdfs_assets.partitions.layout import Partition
 from hdfs_assets.partitions.scope import Scope, Slice, joined
+from hdfs_assets.schema.batches import coalesced
 from hdfs_assets.table.definition import Definition, stored
 from hdfs_assets.table.files import read_file
 from hdfs_assets.table.folders import Folders, Held
@@ -20,6 +22,9 @@ from hdfs_assets.table.settings import TableSettings
 from hdfs_assets.threads import DEFAULT_THREADS, concurrently
 
 Piece = Callable[[], Generator[pa.Table, None, None]]
+
+# Handing a small file to a thread or an executor costs as much as reading it.
+_RUN_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -81,23 +86,32 @@ def read_piece(
 def pieces_of(
     table: TableSettings, seen: View, columns: str | Sequence[str] | None = None
 ) -> tuple[pa.Schema, list[Piece]]:
-    """The schema of a read, and a picklable function for each of its files."""
+    """The schema of a read, and picklable functions that each read a file, or a few small ones."""
     definition = seen.definition
     wanted = [name for name in names_of(columns) if name != "*"] or definition.schema.names
     schema = pa.schema(field_named(definition.schema, name, table.url) for name in wanted)
     by_row = any(scope.partial() for scope in seen.scopes)
     filters = [each for scope in seen.scopes for each in scope.filters()] if by_row else []
-    fs = table.fs
-    return schema, [
-        partial(
-            read_piece,
-            *(fs, f"{seen.base}/{path}", definition, held.partition, schema, filters),
-            ours=held.vouched_for,
-        )
-        for held in seen.held
-        for path, size in held.files.items()
-        if size
-    ]
+    fs, runs, room = table.fs, list[list[Piece]](), 0
+    for held in seen.held:
+        how, ours = (definition, held.partition, schema, filters), held.vouched_for
+        for path, size in held.files.items():
+            if size > room:
+                runs.append([])
+                room = _RUN_BYTES
+            if size:
+                runs[-1].append(partial(read_piece, fs, f"{seen.base}/{path}", *how, ours=ours))
+                room = max(0, room - size)
+    return schema, [run[0] if len(run) == 1 else partial(_in_turn, run) for run in runs]
+
+
+def _in_turn(pieces: Sequence[Piece]) -> Generator[pa.Table, None, None]:
+    tables = (rows for piece in pieces for rows in piece())
+    return (rows for rows, _ in coalesced(tables, BATCH_BYTES))
+
+
+def read_view(table: TableSettings, seen: View, columns: Sequence[str]) -> Iterator[pa.Table]:
+    return (rows for piece in pieces_of(table, seen, columns)[1] for rows in piece())
 
 
 def rows_in(table: TableSettings, definition: Definition, held: Held) -> int:
@@ -109,8 +123,7 @@ def rows_in(table: TableSettings, definition: Definition, held: Held) -> int:
 def read_held(
     table: TableSettings, definition: Definition, held: Held, columns: Sequence[str]
 ) -> Iterator[pa.Table]:
-    _, pieces = pieces_of(table, View(definition, [], [held], table.root), columns)
-    return (rows for piece in pieces for rows in piece())
+    return read_view(table, View(definition, [], [held], table.root), columns)
 
 
 def stream(

@@ -59,6 +59,12 @@ def verdict(write: Write, held: Held, *, export: bool) -> Verdict | None:
     return None
 
 
+def refuse_before_reading(write: Write) -> None:
+    if write.mode == Mode.ERROR_IF_EXISTS:
+        for held in write.held():
+            verdict(write, held, export=True)
+
+
 def _sealed(where: str) -> ExistsError:
     return ExistsError(
         f"{where} is sealed: its range was retired from Kudu, so this is the only copy. "

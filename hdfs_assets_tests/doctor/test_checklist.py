@@ -10,7 +10,7 @@ from hdfs_native import Client
 
 from hdfs_assets import HdfsConnection, HdfsTable, KuduTable, export, jars
 from hdfs_assets.commit.area import Area
-from hdfs_assets.doctor import checklist, estimate, examine
+from hdfs_assets.doctor import checklist, estimate, examine, target
 from hdfs_assets.kudu import java
 from hdfs_assets.partitions.scope import Slice
 from hdfs_assets_tests.support import EVENTS, daily, day, drop_day, events, files_of, load
@@ -161,6 +161,12 @@ def test_a_file_where_a_folder_must_be(loaded, table, hdfs):
 
 def test_a_zone_that_is_none(loaded, table):
     assert_only(report(loaded, replace(table, zone=table.root)), "zone", "not an encryption zone")
+
+
+def test_a_probe_that_comes_back_changed(loaded, table, monkeypatch):
+    write = target.write_bytes
+    monkeypatch.setattr(target, "write_bytes", lambda fs, path, data: write(fs, path, data[1:]))
+    assert_only(report(loaded, table), "test write", "came back changed")
 
 
 def test_files_of_another_schema(loaded, table):

@@ -44,6 +44,25 @@ def test_duckdb_gets_the_same_values(tmp_path, name, codec):
     assert exact(found.to_arrow_table().cast(table.schema)) == exact(table)
 
 
+def test_parquet_has_only_the_pages_and_encodings_that_spark_writes():
+    data = written(file_format("parquet"), pa.table({"text": ["a", "a"], "flag": [True, False]}))
+    group = pq.read_metadata(io.BytesIO(data)).row_group(0)
+    text, flag = group.column(0), group.column(1)
+    assert "PLAIN_DICTIONARY" in text.encodings
+    assert "PLAIN" in flag.encodings
+    # A page's header starts with its type: in Thrift, field 1 and then 0 for a first-version page.
+    assert {data[c.data_page_offset : c.data_page_offset + 2] for c in (text, flag)} == {b"\x15\0"}
+
+
+@pytest.mark.parametrize("codec", CODECS["avro"])
+def test_fastavro_reads_a_file_of_many_blocks(codec):
+    table = pa.table({"n": range(300_000)})
+    data = written(file_format("avro", codec), pa.concat_tables([table[:7], table[7:]]))
+    blocks = list(fastavro.block_reader(io.BytesIO(data)))
+    assert len(blocks) > 2
+    assert [row["n"] for block in blocks for row in block] == list(range(300_000))
+
+
 @pytest.mark.parametrize("codec", CODECS["avro"])
 def test_fastavro_gets_the_same_values_and_nullability(codec):
     table = extremes("avro")

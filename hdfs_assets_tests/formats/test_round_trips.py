@@ -3,6 +3,7 @@ import json
 import pickle
 import subprocess
 import sys
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -99,6 +100,16 @@ def test_a_record_too_long_to_read_back_is_not_written(name, monkeypatch):
     assert read(format, written(format, table), table.schema, trusted=True) == table
     with pytest.raises(DataError, match="largest value is in column 'note'"):
         written(format, pa.table({"n": [1, 2], "note": ["x", '"' * 600]}))
+
+
+@pytest.mark.parametrize("name", ["amount", 'a "b" é.'])
+@pytest.mark.parametrize("scale", [0, 2, 9])
+def test_json_decimals_keep_their_digits_at_every_length(name, scale):
+    format, type_ = file_format("json"), pa.decimal128(20, scale)
+    for digits in range(1, 21):
+        value = Decimal("-" + "97531864297531864297"[:digits]).scaleb(-scale)
+        table = pa.table({name: pa.array([value], type_)})
+        assert read(format, written(format, table), table.schema, trusted=True) == table
 
 
 @every_format

@@ -52,11 +52,15 @@ def keywords(function):
     return {one.name for one in found if one.kind == one.KEYWORD_ONLY}
 
 
-@pytest.mark.parametrize("name", ["2025_payments", "output", "class"])
-def test_a_folder_whose_name_no_op_can_have_still_names_the_asset(tmp_path, name):
-    more = {"path": f"hdfs://ns.invalid/data/{name}", "compact": True, "refresh": True}
+def test_a_folder_that_starts_with_a_digit_names_the_asset(tmp_path):
+    more = {"path": "hdfs://ns.invalid/data/2025_payments", "compact": True, "refresh": True}
     defs = loaded(written(tmp_path, more))
-    assert defs.resolve_assets_def(name).op.name == f"table_{name}"
+    assert defs.resolve_assets_def("2025_payments").op.name == "table_2025_payments"
+
+
+def test_a_folder_named_by_a_reserved_word_asks_for_a_name(tmp_path):
+    with pytest.raises(ConfigError, match="Set name, since Dagster reserves the word 'output'"):
+        loaded(written(tmp_path, {"path": "hdfs://ns.invalid/data/output"}))
 
 
 def test_yaml_can_set_all_that_the_library_can():

@@ -92,13 +92,15 @@ class TableComponent(dg.Component, Block, settings.HdfsCluster, settings.Content
         folders = self.path.split("://")[-1].split("/")[1:]
         if not (names := [one for one in folders if one and not PLACEHOLDER.search(one)]):
             raise ConfigError("Set name, since path gives none.")
-        return dg.AssetKey(plain_name(names[-1]))
+        if not internals.is_valid_name(name := plain_name(names[-1])):
+            raise ConfigError(f"Set name, since Dagster reserves the word {name!r} in path.")
+        return dg.AssetKey(name)
 
     @property
     def prefix(self) -> str:
         """Its op's name, and what the names of its jobs, sensors and resources start with."""
         name = plain_name("_".join(self.asset_key.path))
-        return name if name.isidentifier() and internals.is_valid_name(name) else f"table_{name}"
+        return name if name.isidentifier() else f"table_{name}"
 
     def hdfs_table(self, values: dict[str, Any]) -> HdfsTable:
         # An environment variable that isn't set renders as None, which must not become a folder.

@@ -137,4 +137,4 @@ class Catalog(Block):
     ca_cert: str | None = setting("The certificate to check the server's with.", "/etc/ssl/ca.pem")
     service_name: str | None = setting("The server's Kerberos service name.", "hive")
     http_path: str | None = setting("Connect over HTTP, to this path.", "cliservice")
-    timeout_s: float | None = setting("For each statement. Default: 120.", 300)
+    timeout_s: float | None = setting("How long the server may be silent. Default: 120.", 300)
