@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from hdfs_assets.cli import options
-from hdfs_assets.cli.output import print_json, print_table, size
+from hdfs_assets.cli.output import print_json, print_table
+from hdfs_assets.words import in_bytes
 
 _shared = options.together(
     options.kudu_options, options.table_options, options.threads_option, options.json_option
@@ -36,7 +37,7 @@ def status(**given: Any) -> None:
                 p.kudu_rows,
                 p.rows,
                 p.files,
-                size(p.bytes),
+                in_bytes(p.bytes),
                 p.reason,
             ]
             for p in found
@@ -68,7 +69,7 @@ def verify(**given: Any) -> None:
         print_table(
             ["partition", "status", "rows", "files", "size", "problem"],
             (
-                [p.folder or ".", p.status, p.rows, p.files, size(p.bytes), problem]
+                [p.folder or ".", p.status, p.rows, p.files, in_bytes(p.bytes), problem]
                 for p in report.partitions
                 for problem in p.problems or [""]
             ),

@@ -8,9 +8,10 @@ import click
 
 from hdfs_assets.cli import options
 from hdfs_assets.cli.catalog import catalog_of, catalog_options
-from hdfs_assets.cli.output import print_result, print_table, size
+from hdfs_assets.cli.output import print_result, print_table
 from hdfs_assets.errors import ConfigError
 from hdfs_assets.threads import background
+from hdfs_assets.words import in_bytes
 
 if TYPE_CHECKING:
     from hdfs_assets.table.results import WriteResult
@@ -93,7 +94,7 @@ def _dry_run(given: options.Given) -> None:
     print_table(
         ["partition", "Kudu rows", "HDFS rows", "files", "size", "would"],
         (
-            [one.folder or ".", one.kudu_rows, one.rows, one.files, size(one.bytes), one.action]
+            [one.folder or ".", one.kudu_rows, one.rows, one.files, in_bytes(one.bytes), one.action]
             for one in preview(source, table, **options.bounds(given), **more)
         ),
     )

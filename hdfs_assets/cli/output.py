@@ -6,15 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from hdfs_assets.words import counted, in_bytes
+
 if TYPE_CHECKING:
     from hdfs_assets.table.results import WriteResult
-
-
-def size(count: int) -> str:
-    amount, units = float(count), ["B", "KB", "MB", "GB", "TB"]
-    while amount >= 1000 and len(units) > 1:
-        amount, units = amount / 1024, units[1:]
-    return f"{amount:.0f} B" if units[0] == "B" else f"{amount:.1f} {units[0]}"
 
 
 def _cell(value: Any) -> str:
@@ -48,6 +43,10 @@ def print_result(result: "WriteResult", nothing: str) -> None:
         return
     print_table(
         ["partition", "status", "rows", "files", "size"],
-        ([p.folder or ".", p.status, p.rows, p.files, size(p.bytes)] for p in result.partitions),
+        (
+            [p.folder or ".", p.status, p.rows, p.files, in_bytes(p.bytes)]
+            for p in result.partitions
+        ),
     )
-    click.echo(f"Wrote {result.rows:,} rows in {result.files:,} files, {size(result.bytes)}.")
+    rows, files = counted(result.rows, "row"), counted(result.files, "file")
+    click.echo(f"Wrote {rows} in {files}, {in_bytes(result.bytes)}.")

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import click
 
-from hdfs_assets.cli.output import print_table, size
+from hdfs_assets.cli.output import print_table
+from hdfs_assets.words import in_bytes
 
 
 def _usual_folder() -> Path:
@@ -60,7 +61,7 @@ def demo(folder: Path | None) -> None:
             click.echo()
             print_table(
                 ["day", "rows", "files", "size", "checks"],
-                ([d.day, d.rows, d.files, size(d.bytes), _checks(d.checks)] for d in days),
+                ([d.day, d.rows, d.files, in_bytes(d.bytes), _checks(d.checks)] for d in days),
             )
             click.echo()
     command = [*_program(), "sandbox", "--ui", *(["--folder", str(folder)] if folder else [])]

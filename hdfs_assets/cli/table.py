@@ -6,6 +6,7 @@ import click
 
 from hdfs_assets.cli import options
 from hdfs_assets.cli.output import print_result
+from hdfs_assets.words import counted
 
 
 @click.command()
@@ -32,4 +33,5 @@ def recover(**given: Any) -> None:
 @options.bounds_options
 def unseal(**given: Any) -> None:
     """Let retired partitions of the table at PATH be written again."""
-    click.echo(f"Unsealed {options.hdfs_table(given).unseal(**options.bounds(given))} partitions.")
+    unsealed = options.hdfs_table(given).unseal(**options.bounds(given))
+    click.echo(f"Unsealed {counted(unsealed, 'partition')}.")

@@ -38,11 +38,3 @@ class Case:
     @cached_property
     def transfer(self) -> Transfer:
         return Transfer.open(self.source, self.table, self.mode, self.slices)
-
-
-def counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
-
-
-def megabytes(count: float) -> str:
-    return f"{count / 2**20:,.{0 if count >= 10 * 2**20 else 2}f} MB"

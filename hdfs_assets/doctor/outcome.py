@@ -4,12 +4,13 @@ from collections import Counter
 
 from hdfs_assets.commit.area import Area
 from hdfs_assets.commit.lock import holder
-from hdfs_assets.doctor.case import Case, Caution, counted, megabytes
+from hdfs_assets.doctor.case import Case, Caution
 from hdfs_assets.doctor.estimate import estimate
 from hdfs_assets.errors import ExistsError
 from hdfs_assets.offload.preview import intents
 from hdfs_assets.table.definition import stored
 from hdfs_assets.table.modes import Mode
+from hdfs_assets.words import counted, in_bytes
 
 MANY_PARTITIONS = 100
 _SMALL_FILE_BYTES = 1 << 20
@@ -41,12 +42,13 @@ def files(case: Case) -> str:
 def partitions(case: Case) -> str:
     case.estimate = found = estimate(case.transfer)
     if not found.rows:
-        raise Caution("No row was found in Kudu. Check the bounds and filters.")
+        scopes = "; ".join(map(str, case.transfer.write.scopes))
+        raise Caution(f"No row was found in Kudu for {scopes}. Check the bounds and filters.")
     about = "" if found.exact else "about "
     size = min(found.bytes / max(1, found.partitions), case.table.file_bytes)
     text = (
         f"{about}{counted(found.rows, 'row')} in {about}{counted(found.partitions, 'partition')}, "
-        f"in files of about {megabytes(size)}"
+        f"in files of about {in_bytes(size)}"
     )
     if found.partitions > MANY_PARTITIONS and size < _SMALL_FILE_BYTES:
         raise Caution(f"{text}. So many small files burden the NameNode: partition by less.")
@@ -73,7 +75,7 @@ def save_mode(case: Case) -> str:
     verbs = Counter(one.action.partition(":")[0] for one in planned)
     done = ", ".join(f"{verb} {count:,}" for verb, count in sorted(verbs.items()))
     lost = [one for one in planned if one.action in ("replace", "remove")]
-    size = megabytes(sum(one.bytes for one in lost))
+    size = in_bytes(sum(one.bytes for one in lost))
     return (
         f"{mode} would {done or 'write 0'} of {counted(len(planned), 'partition')}"
         + ("" if exact else " seen")

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
 
 from hdfs_assets.commit.area import Area, new_id
-from hdfs_assets.doctor.case import Case, Caution, megabytes
+from hdfs_assets.doctor.case import Case, Caution
 from hdfs_assets.errors import (
     AccessError,
     ConfigError,
@@ -20,6 +20,7 @@ from hdfs_assets.fs.failures import StandbyError
 from hdfs_assets.fs.hdfs import NO_QUOTA, HdfsFileSystem
 from hdfs_assets.partitions.names import is_hidden
 from hdfs_assets.table.modes import Mode
+from hdfs_assets.words import in_bytes
 
 _PROBE_BYTES = 256 << 10
 
@@ -116,8 +117,8 @@ def quota(case: Case) -> str | None:
             left = now.space_quota - now.space_consumed
             replicas = int(fs.session.settings.get("dfs.replication", 3))
             size = replicas * case.estimate.bytes if grows and case.estimate else 0
-            _require_room(fs.url(folder), left >= size, megabytes(left), megabytes(size))
-            found.append(f"{megabytes(left)} left in {folder}")
+            _require_room(fs.url(folder), left >= size, in_bytes(left), in_bytes(size))
+            found.append(f"{in_bytes(left)} left in {folder}")
     return ", ".join(found) or "none seen on the table or its parent"
 
 

@@ -16,6 +16,7 @@ from hdfs_assets.table.definition import SELF_DESCRIBING, Definition
 from hdfs_assets.table.read import view
 from hdfs_assets.table.results import WriteResult
 from hdfs_assets.table.settings import TableSettings
+from hdfs_assets.words import counted
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ class Registration:
 
     def __str__(self) -> str:
         return (
-            f"{len(self.added):,} partitions added, {len(self.removed):,} removed, "
+            f"{counted(len(self.added), 'partition')} added, {len(self.removed):,} removed, "
             f"{len(self.columns):,} columns added"
         )
 
@@ -118,7 +119,8 @@ def register(table: TableSettings, catalog: Catalog, *, recheck: bool = False) -
     log.info("Registered %s: %s", catalog.table, done)
     if problems:
         raise DataError(
-            f"{table.url} is registered as {catalog.table} but for {len(problems):,} partitions: "
+            f"{table.url} is registered as {catalog.table} but for "
+            f"{counted(len(problems), 'partition')}: "
             f"{problems[0]}, and register again."
         )
     return done

@@ -24,6 +24,7 @@ from hdfs_assets.table.results import PartitionResult
 from hdfs_assets.table.task import Staged, Task, combined
 from hdfs_assets.table.verdicts import Origin, result_for
 from hdfs_assets.table.write import finished
+from hdfs_assets.words import counted
 
 log = logging.getLogger(__name__)
 
@@ -109,10 +110,9 @@ class Committer:
                 replace(result, read_rows=read, kudu_rows=self.counts.get(result.partition, 0))
             )
         rows = sum(result.kudu_rows or 0 for result in self.results)
-        log.info(
-            "%s: %s of %s rows done, in %s partitions",
-            *(write.table.url, f"{rows:,}", f"{sum(self.counts.values()):,}", len(self.results)),
-        )
+        progress = f"{rows:,} of {counted(sum(self.counts.values()), 'row')}"
+        done = counted(len(self.results), "partition")
+        log.info("%s: %s done, in %s", write.table.url, progress, done)
 
     def _fault(self, partition: Partition, staged: Staged) -> str | None:
         if staged.findings:

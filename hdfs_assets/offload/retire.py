@@ -67,7 +67,7 @@ def retire(
             transfer = Transfer.open(source, table, Mode.OVERWRITE, [Slice(scope.start, scope.end)])
             _require_everything(transfer)
             results.append(_retire(transfer, ranges, quiet, dry_run, threads))
-            log.info("%s of %r: %s %s", scope, source.name, results[-1].status, results[-1].reason)
+            log.info("%s of %r: %s", scope, source.name, results[-1].status)
     return results
 
 

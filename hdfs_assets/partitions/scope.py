@@ -112,7 +112,8 @@ class Scope:
         if reason := self.partial():
             raise ScopeError(
                 f"Mode {mode} works on whole folders, and this write covers only part of one: "
-                f"{reason}. Change the bounds or partition_by, or use mode append."
+                f"{reason}. Change the bounds or partition_by, or use mode append. To replace a "
+                "table with some of Kudu's rows, choose them with filters instead of bounds."
             )
 
     def widened(self) -> "Scope":

@@ -67,8 +67,8 @@ def test_it_says_what_would_be_replaced_and_how_large_the_files_get(loaded, tabl
     before = files_of(hdfs_folder)
     found = report(loaded, table, slices=[Slice(day(1), day(3))])
     assert "create 1, replace 1 of 2 partitions; 1 file" in found["save mode"].text
-    expected = float(re.search(r"about ([\d.]+) MB", found["partitions"].text)[1])
-    assert expected == pytest.approx(size / 2**20, abs=0.015)
+    expected = float(re.search(r"about ([\d.]+) KB", found["partitions"].text)[1])
+    assert expected == pytest.approx(size / 1024, abs=15)
     assert files_of(hdfs_folder) == before
 
 
@@ -255,4 +255,4 @@ def test_a_space_quota_that_the_rows_would_fill(loaded, table, sandbox, hdfs):
     parent = table.root.removesuffix("/t")
     hdfs.mkdirs(parent, create_parent=True)
     sandbox.hdfs.run(ADMIN, "-setSpaceQuota", "10k", parent)
-    assert re.search(r"0.01 MB left.*needs about", report(loaded, table)["quota"].text)
+    assert re.search(r"10.0 KB left.*needs about", report(loaded, table)["quota"].text)

@@ -255,7 +255,7 @@ def test_the_commands_print_the_table_and_register_it(source, hdfs_folder, catal
     name = (hdfs_folder, "--catalog-table", catalog.table)
     sql(cli("register", *name, "--print-sql").stdout)
     server = (*name, "--catalog-host", catalog.host, "--catalog-port", catalog.port)
-    assert "1 partitions added" in cli("register", *server).stdout
+    assert "1 partition added" in cli("register", *server).stdout
     kudu = ("--table", source.name, "--masters", source.masters)
     assert (
         cli("export", *server, *kudu, "--mode", "overwrite", "--end", "2025-09-03").returncode == 0

@@ -79,7 +79,7 @@ def test_the_command_exports_and_fails_with_one_message(source, folder):
         "--start",
         "2025-09-02",
     )
-    assert "Wrote 5 rows in 1 files" in done.stdout, done.stderr
+    assert "Wrote 5 rows in 1 file," in done.stdout, done.stderr
     assert rows_by_day(folder) == {2: 5}
     done = cli(*command, "--table", "nothing")
     assert done.returncode == 1
