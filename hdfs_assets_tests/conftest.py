@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 
 import pytest
@@ -8,6 +9,8 @@ from hdfs_assets import KuduTable
 pytest_plugins = ["hdfs_assets.sandbox.fixtures", "hdfs_assets_tests.spark_session"]
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+# A background job ignores Ctrl-C, and the processes that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Small tables to test with, and ways to look at and change them from outside."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -118,3 +119,17 @@ def python(code, *args, **options):
 def cli(*args, **options):
     command = [sys.executable, "-m", "hdfs_assets.cli", *map(str, args)]
     return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def shell_env(folder):
+    """A user's shell with our commands and Dagster's, which report to nobody."""
+    (folder / "home").mkdir()
+    (folder / "home/dagster.yaml").write_text("telemetry:\n  enabled: false\n")
+    (folder / "cli.toml").write_text("[cli.telemetry]\nenabled = false\n")
+    return os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "DAGSTER_HOME": str(folder / "home"),
+        "DG_CLI_CONFIG": str(folder / "cli.toml"),
+        "DAGSTER_DG_UPDATE_CHECK_ENABLED": "0",
+        "COLUMNS": "200",
+    }

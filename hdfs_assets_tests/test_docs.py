@@ -1,6 +1,5 @@
 """The manual's examples run, and its links lead somewhere."""
 
-import os
 import re
 import subprocess
 import sys
@@ -9,17 +8,29 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from hdfs_assets import KuduTable
+from hdfs_assets import HdfsTable, KuduTable
 from hdfs_assets.sandbox import Sandbox
 from hdfs_assets.sandbox.fixtures import require_kudu
 from hdfs_assets.sandbox.payments import partitioning, payments
+from hdfs_assets_tests.support import shell_env
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
 def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    """A page's Python, and between it our commands, unless they name the reader's cluster."""
+    steps = []
+    for language, text in blocks(page):
+        if language == "python":
+            steps.append(text)
+        elif text.startswith("hdfs-assets ") and "nameservice1" not in text:
+            steps.append(f"import subprocess; subprocess.check_call(['bash', '-ec', {text!r}])")
+    return steps
 
 
 @pytest.fixture(scope="module")
@@ -29,19 +40,37 @@ def box():
         yield box
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_the_python_examples_run(page, box, tmp_path):
+@pytest.fixture
+def run(box, tmp_path):
+    """Runs a command as a reader would, beside `hdfs-assets sandbox`."""
     source = KuduTable("fact_txn", masters=box.masters)
     source.write(pa.concat_tables(payments(day, 100) for day in range(7)), **partitioning(7))
-    (tmp_path / "example.py").write_text("\n".join(examples(page)))
-    env = os.environ | box.env | {"KUDU_MASTERS": box.masters, "HDFS_URL": box.hdfs_url}
-    done = subprocess.run(
-        [sys.executable, "example.py"], cwd=tmp_path, env=env, capture_output=True, text=True
-    )
+    env = shell_env(tmp_path) | box.env | {"KUDU_MASTERS": box.masters, "HDFS_URL": box.hdfs_url}
+
+    def call(*command, **more):
+        done = subprocess.run(command, cwd=tmp_path, env=env | more, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    yield call
     source.open().connection.client.deleteTable(source.name)
     box.hdfs.run("org.apache.hadoop.fs.FsShell", "-rm", "-r", "-f", "-skipTrash", "/data")
-    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_the_examples_run(page, run, tmp_path):
+    (tmp_path / "example.py").write_text("\n".join(examples(page)))
+    run(sys.executable, "example.py")
+
+
+@pytest.mark.slow
+def test_the_steps_to_a_project_of_ones_own_export_three_days(run, box, tmp_path):
+    steps = "".join(
+        text for language, text in blocks(ROOT / "docs/datasets.md") if language == "sh"
+    )
+    without_pip = re.sub(r"^pip .*", "", steps, flags=re.MULTILINE)
+    run("bash", "-ec", without_pip, PYTHONPATH=str(tmp_path / "archive/src"))
+    assert len(HdfsTable(f"{box.hdfs_url}/data/archive/fact_txn").read().read_all()) == 300
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

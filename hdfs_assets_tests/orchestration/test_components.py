@@ -207,7 +207,7 @@ def blocks_of_the_manual():
         yield from (pytest.param(text, id=f"{page.name}-{n}") for n, text in enumerate(found, 1))
 
 
-@pytest.mark.parametrize("text", blocks_of_the_manual())
+@pytest.mark.parametrize("text", list(blocks_of_the_manual()))
 def test_the_manuals_yaml_loads(tmp_path, monkeypatch, text):
     monkeypatch.setenv("KUDU_MASTERS", "m1.invalid:7051")
     monkeypatch.setenv("HDFS_URL", "hdfs://ns.invalid")

@@ -1,32 +1,18 @@
 """A user's own project, made and driven by Dagster's commands."""
 
-import os
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from hdfs_assets_tests.support import events, load, rows_by_day
+from hdfs_assets_tests.support import events, load, rows_by_day, shell_env
 
 pytestmark = pytest.mark.slow
 
 
 def test_a_scaffolded_export_is_checked_and_launched(source, hdfs_folder, tmp_path):
     load(source, events([1, 2, 3]), [1, 2, 3])
-    project, tools = tmp_path / "shop", Path(sys.executable).parent
-    (tmp_path / "home").mkdir()
-    env = os.environ | {
-        "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": str(project / "src"),
-        "KUDU_MASTERS": source.masters,
-        "DAGSTER_HOME": str(tmp_path / "home"),
-        "DG_CLI_CONFIG": str(tmp_path / "cli.toml"),
-        "DAGSTER_DG_UPDATE_CHECK_ENABLED": "0",
-        "COLUMNS": "200",
-    }
-    (tmp_path / "cli.toml").write_text("[cli.telemetry]\nenabled = false\n")
-    (tmp_path / "home/dagster.yaml").write_text("telemetry:\n  enabled: false\n")
+    project = tmp_path / "shop"
+    env = shell_env(tmp_path) | {"PYTHONPATH": str(project / "src"), "KUDU_MASTERS": source.masters}
 
     def call(*command, cwd=project, ok=True):
         done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)

@@ -127,8 +127,7 @@ def test_a_port_that_another_program_took_is_named():
 
 
 def assert_nothing_outlives(script, how):
-    code = f"import signal, time\nfrom hdfs_assets.sandbox import Sandbox\n{script}"
-    code = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n{code}"
+    code = f"import time\nfrom hdfs_assets.sandbox import Sandbox\n{script}"
     with subprocess.Popen([sys.executable, "-u", "-c", code], stdout=subprocess.PIPE) as owner:
         try:
             assert owner.stdout.readline() == b"now\n"
