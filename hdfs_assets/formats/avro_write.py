@@ -46,6 +46,8 @@ class Writer:
             for block in blocks:
                 head = _COUNT_AND_SIZE.match(block)
                 assert head
+                if head[1] == _long(0):  # Java's reader would take it for the end of the file
+                    continue
                 pieces = self._compress(memoryview(block)[head.end() :])
                 size = _long(sum(map(len, pieces)))
                 self._sink.write(b"".join([head[1], size, *pieces, self._marker]))

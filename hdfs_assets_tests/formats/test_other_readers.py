@@ -172,3 +172,9 @@ def test_sparks_far_timestamps_do_not_wrap():
     table = read(file_format("parquet"), (DATA / "parquet/int96_from_spark.parquet").read_bytes())
     micros = table["a"].cast(pa.int64()).to_pylist()
     assert (micros[2], micros[5]) == (253402225200000000, 9089380393200000000)
+
+
+def test_an_empty_batch_makes_no_avro_block_since_java_would_stop_reading_there():
+    rows = pa.table({"a": [1, 2, 3]})
+    data = written(file_format("avro"), pa.concat_tables([rows, rows.schema.empty_table(), rows]))
+    assert [block.num_records for block in fastavro.block_reader(io.BytesIO(data))] == [3, 3]
