@@ -31,7 +31,7 @@ os.register_at_fork(after_in_child=_idle.clear)
 
 
 @atexit.register
-def let_calls_end() -> None:
+def _let_calls_end() -> None:
     """A thread that returns from native code while Python shuts down aborts the process."""
     for stop in list(_stops):
         stop.set()

@@ -1,17 +1,15 @@
 """The `hdfs-assets` command. Each command imports what it needs, so that --help is quick."""
 
-import atexit
 import gc
 import logging
 import os
-import sys
+import traceback
 from typing import Any
 
 import click
 
 from hdfs_assets.cli import archive, catalog, doctor, export, sandbox, schema, table
 from hdfs_assets.errors import HdfsAssetsError
-from hdfs_assets.threads import let_calls_end
 
 
 class _Group(click.Group):
@@ -52,19 +50,22 @@ for command in (
 
 
 def run() -> None:
-    """The command as a process of its own. It ends without shutting Python down, for which it
-    would have to outwait the HDFS client's sleep after a file that is closed already.
+    """The command as a process of its own. It ends without shutting Python or Java down: that would
+    outwait the HDFS client's sleep after a closed file, and can hang a JVM that is still starting.
     """
     gc.set_threshold(100_000)  # imports make many objects and little garbage
     status = 1
-
-    @atexit.register  # the first to register is the last to be called
-    def leave() -> None:
-        sys.stdout.flush()
-        os._exit(status)
-
-    atexit.unregister(let_calls_end)
     try:
         main(prog_name="hdfs-assets")
     except SystemExit as stop:
-        status = int(stop.code or 0)
+        if isinstance(stop.code, int):
+            status = stop.code
+        else:  # from a user's file of checks, before the command's work was done
+            click.echo(stop.code, err=True)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        try:
+            print(end="", flush=True)
+        finally:
+            os._exit(status)

@@ -86,3 +86,16 @@ def test_the_demo_runs_twice_from_a_wheel_in_any_folder(kudu_masters, tmp_path):
         done = cli("demo", "--folder", tmp_path / "data", **options)
         assert done.returncode == 0, done.stderr
         assert "2025-09-07" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("ending", "said"), [("", "Missing"), ("sys.exit('Set REGION first')", "Set REGION first")]
+)
+def test_an_error_while_java_starts_ends_the_command_cleanly(source, tmp_path, ending, said):
+    (tmp_path / "checks.py").write_text(
+        f"import sys, time, jpype\nwhile not jpype.isJVMStarted():\n    time.sleep(0.001)\n{ending}"
+    )
+    kudu = ["--table", source.name, "--masters", source.masters]
+    more = ["--mode", "append", "--checks", "checks.py:Missing"]
+    done = cli("export", "out", *kudu, *more, cwd=tmp_path, timeout=60)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1) and said in done.stderr
