@@ -1,5 +1,6 @@
 """The other doors and features, each beside what a user would run in Spark instead."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +22,7 @@ def doors(folder: Path, rounds: int) -> None:
         *ours, theirs = in_turns(
             rounds, *(afresh(cold, job(box, name, "parquet")) for name in names)
         )
+        ours[0] = replace(ours[0], peak_mb=ours[0].result)
         for name, run in zip(names, ours, strict=False):
             report(f"reference, {name}, from process start", [run, theirs])
 

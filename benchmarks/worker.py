@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 from typing import Any
@@ -86,12 +87,14 @@ def write_kudu(job: dict[str, Any]) -> None:
     frame.write.format("kudu").options(**options).mode("append").save()
 
 
-def command(job: dict[str, Any]) -> None:
+def command(job: dict[str, Any]) -> float:
+    """Gives the command's peak memory in MB, which can't be read from outside once it has ended."""
     given = SETTINGS | {"masters": job["masters"]}
     options = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
     subprocess.run(
         [sys.executable, "-m", "hdfs_assets.cli", "-q", "export", job["path"], *options], check=True
     )
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
 
 
 def dagster(job: dict[str, Any]) -> None:
