@@ -3,7 +3,7 @@
 import atexit
 import os
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -25,7 +25,8 @@ _EXIT_SECONDS = 2
 _running: set["Future[Any]"] = set()
 _stops: WeakSet[threading.Event] = WeakSet()
 _Inbox = SimpleQueue[tuple[Future[Any], Callable[[], Any]]]
-_idle: list[_Inbox] = []
+# A thread keeps memory that its calls once needed, so the many that wait for HDFS never encode.
+_idle: defaultdict[str, list[_Inbox]] = defaultdict(list)  # by the module of what they call
 os.register_at_fork(after_in_child=_running.clear)
 os.register_at_fork(after_in_child=_idle.clear)
 
@@ -43,16 +44,17 @@ def background(call: Callable[..., T], *args: Any) -> "Future[T]":
     future: Future[T] = Future()
     _running.add(future)
     future.add_done_callback(_running.discard)
+    idle = _idle[getattr(call, "__module__", "")]
     try:
-        inbox = _idle.pop()
+        inbox = idle.pop()
     except IndexError:
         inbox = SimpleQueue()
-        threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
+        threading.Thread(target=_serve, args=(inbox, idle), daemon=True).start()
     inbox.put((future, partial(call, *args)))
     return future
 
 
-def _serve(inbox: _Inbox) -> None:
+def _serve(inbox: _Inbox, idle: list[_Inbox]) -> None:
     while True:
         future, call = inbox.get()
         try:
@@ -60,7 +62,7 @@ def _serve(inbox: _Inbox) -> None:
         except BaseException as error:
             future.set_exception(error)
         del future, call  # they may hold a row group
-        _idle.append(inbox)
+        idle.append(inbox)
 
 
 def parallel(call: Callable[[T], R], items: Iterable[T], threads: int = WAITING_THREADS) -> list[R]:

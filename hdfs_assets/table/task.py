@@ -113,7 +113,7 @@ class Task:
         many = (
             len(self.keep) > MAX_OPEN_FILES if self.keep else self.staging.definition.layout.fields
         )
-        for rows, size in coalesced(_taking(splits), BATCH_BYTES * (8 if many else 1)):
+        for rows, size in coalesced(_taking(splits), BATCH_BYTES * (4 if many else 1)):
             try:
                 yield self._routed(self._checked(rows, first_row), first_row), {}, size / len(rows)
             except (CastError, CheckError):
