@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -105,6 +107,16 @@ def query(path, sql="SELECT * FROM t"):
 
 def rows_by_day(path):
     return dict(query(path, "SELECT day::INT, count(*) FROM t GROUP BY 1"))
+
+
+def until(look, what):
+    deadline = time.monotonic() + 120
+    while True:
+        with suppress(OSError):
+            if found := look():
+                return found
+        assert time.monotonic() < deadline, what
+        time.sleep(1)
 
 
 def python(code, *args, **options):

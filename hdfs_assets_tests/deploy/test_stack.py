@@ -10,7 +10,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -23,7 +22,7 @@ import yaml
 from hdfs_assets import KuduTable
 from hdfs_assets.sandbox import Sandbox
 from hdfs_assets.sandbox.fixtures import require_kudu
-from hdfs_assets_tests.support import files_of
+from hdfs_assets_tests.support import files_of, until
 
 pytestmark = pytest.mark.secure
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -87,16 +86,6 @@ def test_the_helm_values_mount_what_their_variables_name():
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return str(probe.getsockname()[1])
-
-
-def until(look, what):
-    deadline = time.monotonic() + 120
-    while True:
-        with suppress(OSError):
-            if found := look():
-                return found
-        assert time.monotonic() < deadline, what
-        time.sleep(1)
 
 
 @contextmanager

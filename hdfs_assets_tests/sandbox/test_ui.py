@@ -13,7 +13,7 @@ from hdfs_assets.sandbox.fixtures import require_kudu
 from hdfs_assets.sandbox.folder import LOOPBACK, is_free
 from hdfs_assets.sandbox.payments import payments
 from hdfs_assets.sandbox.ui import dagster_ui
-from hdfs_assets_tests.support import query, rows_by_day
+from hdfs_assets_tests.support import query, rows_by_day, until
 
 pytestmark = pytest.mark.ui
 
@@ -108,4 +108,7 @@ def test_a_day_a_backfill_and_then_bad_data(example, page, tmp_path):
         expect(page.get_by_role("cell", name=txn_id, exact=True)).to_be_attached()
     page.screenshot(path=tmp_path / "failed-check.png")
     assert query(table, "SELECT count(*) FROM t WHERE fx_rate < 0") == [(0,)]
-    assert instance.get_backfills()[0].status.value == "COMPLETED_SUCCESS"
+    until(  # Dagster's daemon looks at backfills every 30 s
+        lambda: instance.get_backfills()[0].status.value == "COMPLETED_SUCCESS",
+        "The backfill was never marked as a success.",
+    )
