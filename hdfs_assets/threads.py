@@ -1,7 +1,9 @@
 """Running work on threads, with bounded memory and without ever blocking Ctrl-C."""
 
 import atexit
+import ctypes
 import os
+import sys
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable
@@ -33,7 +35,7 @@ os.register_at_fork(after_in_child=_idle.clear)
 
 @atexit.register
 def _let_calls_end() -> None:
-    """A thread that returns from native code while Python shuts down aborts the process."""
+    """Scans stop, and calls under way get a moment to end before their libraries are torn down."""
     for stop in list(_stops):
         stop.set()
     wait(_running.copy(), _EXIT_SECONDS)
@@ -54,7 +56,19 @@ def background(call: Callable[..., T], *args: Any) -> "Future[T]":
     return future
 
 
+def _sleep_through_shutdown() -> None:
+    """Python before 3.14 ends a thread that wants the GIL during shutdown by pthread_exit. On Linux
+    that unwinds the stack, which Rust and C++ answer by aborting. So sleep before it gets there.
+    """
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.POINTER(ctypes.c_char)
+        record = libc.malloc(4 * ctypes.sizeof(ctypes.c_void_p))  # shutdown must not free it
+        libc._pthread_cleanup_push(record, libc.pause, None)
+
+
 def _serve(inbox: _Inbox, idle: list[_Inbox]) -> None:
+    _sleep_through_shutdown()
     while True:
         future, call = inbox.get()
         try:
